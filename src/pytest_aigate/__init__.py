@@ -1,0 +1,46 @@
+"""pytest-aigate decides whether a new release of an AI application may ship.
+
+pytest imports this package on every run, so the public names load on first use.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pytest_aigate.errors import ApplicationError as ApplicationError
+    from pytest_aigate.errors import EvaluatorError as EvaluatorError
+    from pytest_aigate.errors import InfrastructureError as InfrastructureError
+    from pytest_aigate.evaluators.base import Evaluator as Evaluator
+    from pytest_aigate.evaluators.base import Sample as Sample
+    from pytest_aigate.evaluators.result import CheckResult as CheckResult
+    from pytest_aigate.gate.report import Report as Report
+    from pytest_aigate.metrics import Metric as Metric
+    from pytest_aigate.models import Strict as Strict
+    from pytest_aigate.releases.base import Call as Call
+    from pytest_aigate.releases.base import Release as Release
+    from pytest_aigate.releases.base import ReleaseSettings as ReleaseSettings
+    from pytest_aigate.releases.reply import Reply as Reply
+
+_MODULES = {
+    "ApplicationError": "errors",
+    "Call": "releases.base",
+    "CheckResult": "evaluators.result",
+    "Evaluator": "evaluators.base",
+    "EvaluatorError": "errors",
+    "InfrastructureError": "errors",
+    "Metric": "metrics",
+    "Release": "releases.base",
+    "ReleaseSettings": "releases.base",
+    "Reply": "releases.reply",
+    "Report": "gate.report",
+    "Sample": "evaluators.base",
+    "Strict": "models",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

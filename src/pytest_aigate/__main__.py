@@ -1,0 +1,3 @@
+from pytest_aigate.cli.main import main
+
+main(prog_name="aigate")

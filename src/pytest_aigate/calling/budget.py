@@ -1,0 +1,69 @@
+"""The limits of `[budget]`, for one process's share of the run."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from pytest_aigate.calling.spending import Role, Tab
+from pytest_aigate.config.settings import BudgetSettings
+from pytest_aigate.errors import RunStopped
+
+_TOLERANCE = 1e-9
+
+
+class Budget:
+    def __init__(self, limits: BudgetSettings, share: float = 1.0, elapsed_s: float = 0.0) -> None:
+        self._limits = limits
+        self.share = share
+        self._started = time.monotonic() - elapsed_s
+        self._calls = self._judge_calls = 0
+        self._cost = 0.0
+
+    def admit(self, role: Role, tab: Tab) -> None:
+        """Count a call that is about to start, or raise RunStopped."""
+        limits = self._limits
+        if limits.max_duration_s and time.monotonic() - self._started > limits.max_duration_s:
+            raise self._used_up("max_duration_s", shared=False)
+        if self._calls >= self._whole_share(limits.max_calls):
+            raise self._used_up("max_calls")
+        if role == "judge":
+            if self._judge_calls >= self._whole_share(limits.max_judge_calls):
+                raise self._used_up("max_judge_calls")
+            self._judge_calls += 1
+        self._calls += 1
+        tab.calls[role] += 1
+
+    def charge(self, role: Role, name: str, cost: float | None, tab: Tab) -> None:
+        """Add an answered call's cost. Raises RunStopped if that breaks a limit, or cannot tell."""
+        limits = self._limits
+        if cost is None:
+            tab.unpriced[role] += 1
+            if limits.max_run_cost is not None or limits.max_case_cost is not None:
+                raise RunStopped(
+                    "COST_UNKNOWN",
+                    f"[budget] limits cost, but the cost of {name} is unknown; return usage.cost, "
+                    "set cost_per_call, or add its model to [prices]",
+                )
+            return
+        tab.cost[role] = tab.cost.get(role, 0.0) + cost
+        self._cost += cost
+        if _over(self._cost, limits.max_run_cost, self.share):
+            raise self._used_up("max_run_cost")
+        if _over(sum(tab.cost.values()), limits.max_case_cost):
+            raise self._used_up("max_case_cost", shared=False, where=f" by case '{tab.case_id}'")
+
+    def _whole_share(self, limit: int | None) -> float:
+        return math.inf if limit is None else math.ceil(limit * self.share - _TOLERANCE)
+
+    def _used_up(self, key: str, *, shared: bool = True, where: str = "") -> RunStopped:
+        part = f" (this process's share is {self.share:.0%})" if shared and self.share < 1 else ""
+        return RunStopped(
+            "RUN_ABORTED_BUDGET",
+            f"[budget] {key} = {getattr(self._limits, key):g} is used up{where}{part}; "
+            "raise it, then continue with --aigate-resume",
+        )
+
+
+def _over(spent: float, limit: float | None, share: float = 1.0) -> bool:
+    return limit is not None and spent > limit * share + _TOLERANCE

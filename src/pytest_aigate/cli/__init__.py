@@ -1,0 +1,1 @@
+"""The `aigate` command: one thin module for each of its commands."""

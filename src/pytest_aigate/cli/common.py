@@ -1,0 +1,42 @@
+"""Options and loading that the commands share."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pytest_aigate.config.locate import CONFIG_NAME, nearest_config
+
+if TYPE_CHECKING:
+    from pytest_aigate.project import Project
+
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Default: the nearest gate.toml.",
+)
+profile_option = click.option(
+    "--profile", metavar="NAME", help="Lay [profiles.NAME] over the rest of gate.toml."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def config_path(config: Path | None) -> Path:
+    here = Path.cwd()
+    return config.absolute() if config else nearest_config([here]) or here / CONFIG_NAME
+
+
+def load_project(config: Path | None, profile: str | None = None) -> Project:
+    """With the hooks of installed plugins and conftest files, as pytest would have them."""
+    from pytest_aigate.project import Project
+    from pytest_aigate.standalone import plugin_manager
+
+    path = config_path(config)
+    return Project(path, plugin_manager(path, profile), profile)
+
+
+def echo_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, default=str))

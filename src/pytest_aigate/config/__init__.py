@@ -1,0 +1,1 @@
+"""gate.toml: its tables, and reading it."""

@@ -1,0 +1,123 @@
+"""gate.toml as it was written: its values, their lines, and `${NAME}` from the environment."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from pydantic import ValidationError
+
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.privacy import names_credential
+from pytest_aigate.validation import KeyPath, dotted, flaws
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+_LONG_ENOUGH_FOR_A_TOKEN = 16
+
+
+@dataclass
+class Source:
+    path: Path
+    text: str = ""
+    profile: str | None = None
+    unset: dict[KeyPath, str] = field(default_factory=dict)
+    """Variables that the environment lacks. That is an error only where the value is used."""
+    secrets: set[str] = field(default_factory=set)
+
+    @classmethod
+    def read(cls, path: Path) -> Source:
+        """A file that is absent reads as empty: every setting has a default."""
+        try:
+            return cls(path, path.read_text("utf-8-sig") if path.exists() else "")
+        except UnicodeDecodeError as error:
+            raise ConfigError(f"{path.name}: {error.reason}; save the file as UTF-8") from None
+        except OSError as error:
+            raise ConfigError(f"{path}: {error.strerror}") from None
+
+    def parse(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise ConfigError(f"{self.path.name}: not valid TOML: {error}") from None
+
+    def expand(self, value: Any, path: KeyPath = ()) -> Any:
+        """Fill in `${NAME}`; `$${NAME}` stays as `${NAME}`."""
+        if isinstance(value, dict):
+            return {key: self.expand(each, (*path, key)) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.expand(each, (*path, index)) for index, each in enumerate(value)]
+        if not isinstance(value, str):
+            return value
+        expanded = _VARIABLE.sub(lambda found: self._variable(found, path), value)
+        self.secrets.update(credentials_in(expanded, path))
+        return expanded
+
+    def _variable(self, found: re.Match[str], path: KeyPath) -> str:
+        escaped, name = found.groups()
+        if escaped:
+            return found[0][1:]
+        value = os.environ.get(name)
+        if not value:  # CI systems give an absent secret as an empty string
+            self.unset[path] = name
+            return found[0]
+        if names_credential(name) or ("headers" in path and len(value) >= _LONG_ENOUGH_FOR_A_TOKEN):
+            self.secrets.add(value)
+        return value
+
+    def unset_under(self, *prefix: str) -> list[str]:
+        return [
+            f"{self.place(path)}: the environment variable {name} is not set; export it"
+            for path, name in self.unset.items()
+            if path[: len(prefix)] == prefix
+        ]
+
+    def require_environment(self, *prefix: str) -> None:
+        if self.unset and (problems := self.unset_under(*prefix)):
+            raise ConfigError(*problems)
+
+    def problems(self, error: ValidationError, data: Any, *prefix: str) -> list[str]:
+        return [f"{self.place((*prefix, *f.path))}: {f.message}" for f in flaws(error, data)]
+
+    def place(self, path: KeyPath) -> str:
+        overlaid = ("profiles", self.profile, *path) if self.profile else path
+        line = self._line_of(overlaid) or self._line_of(path)
+        where = f"{self.path.name}:{line}" if line else self.path.name
+        return f"{where}: {dotted(path)}" if path else where
+
+    def _line_of(self, path: KeyPath) -> int | None:
+        """The first line by which the file holds `path`. tomllib keeps no positions."""
+        lines = self.text.splitlines()
+        key = next((step for step in reversed(path) if isinstance(step, str)), "")
+        for number, line in enumerate(lines, 1):
+            if key in line and _holds("\n".join(lines[:number]), path):
+                return number
+        return None
+
+
+def _holds(text: str, path: KeyPath) -> bool:
+    try:
+        value: Any = tomllib.loads(text)
+        for step in path:
+            value = value[step]
+    except (tomllib.TOMLDecodeError, LookupError, TypeError):
+        return False
+    return True
+
+
+def credentials_in(value: str, path: KeyPath = ()) -> list[str]:
+    """The secrets in one setting: a credential header or field, or parts of a URL."""
+    found = []
+    key = str(path[-1]) if path else ""
+    if names_credential(key) and not key.endswith("_env") and "${" not in value:
+        found += [value, value.rpartition(" ")[2]]
+    if url := re.match(r"[\w+]+://(?:([^/]*)@)?[^?#]*\??([^#]*)", value):
+        login, query = url[1] or "", url[2]
+        password = login.partition(":")[2] or login
+        found += [password, unquote(password)]
+        found += [each for name, each in parse_qsl(query) if names_credential(name)]
+    return [each for each in found if each]

@@ -1,0 +1,43 @@
+"""What one check found."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, FiniteFloat, JsonValue
+
+from pytest_aigate.privacy import Private
+
+Outcome = Literal["passed", "failed", "error", "not_applicable", "undecided"]
+Component = Literal[
+    "judge", "operations", "permission", "retrieval", "tool", "citation", "generation"
+]
+Winner = Literal["baseline", "candidate", "tie", "undecided"]
+
+
+class CheckResult(Private):
+    text_fields = frozenset({"message", "details"})
+
+    outcome: Outcome
+    message: str = ""
+    """What was wrong, or the judge's reason. It may quote users' text."""
+    score: FiniteFloat | None = None
+    """On the evaluator's scale. Left out, a pass is the top of the scale and a failure the bottom."""
+    hard: bool = False
+    """This failure blocks the release by itself."""
+    component: Component | None = None
+    """The part of the application at fault, if not the evaluator's usual one."""
+    metrics: dict[str, FiniteFloat] = Field(default_factory=dict)
+    details: JsonValue = None
+    winner: Winner | None = None
+    """Set by evaluators that compare the two releases."""
+    check: str = ""
+    """The `expect` key. The runner fills this in, and `turn`."""
+    turn: int | None = None
+
+    @classmethod
+    def of(cls, problem: str | None, **fields: Any) -> CheckResult:
+        """Failed for that reason, or passed when there is none."""
+        if problem:
+            return cls(outcome="failed", message=problem, **fields)
+        return cls(outcome="passed", **fields)

@@ -1,0 +1,23 @@
+"""Writing files safely."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+
+def self_ignoring_folder(folder: Path) -> None:
+    """Make a folder that git ignores. One that holds other files is the user's, and is left be."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if next(folder.iterdir(), None) is None:
+        (folder / ".gitignore").write_text("*\n")
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""A pure function from results and policy to a report."""

@@ -1,0 +1,276 @@
+"""Tests one rule on one slice of cases, none of which is missing or in doubt."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from pytest_aigate.gate import statistics as stats
+from pytest_aigate.gate.figures import figure, margin
+from pytest_aigate.gate.measures import Measures, summarise
+from pytest_aigate.gate.policy import FEWEST_PAIRS, Rule
+from pytest_aigate.gate.records import Verdict
+from pytest_aigate.gate.statistics import TOLERANCE, Z_ONE_SIDED, mean, variance
+from pytest_aigate.gate.tally import Tally
+from pytest_aigate.gate.view import View
+from pytest_aigate.metrics import Metric
+from pytest_aigate.text import counted
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    actual: float | None
+    message: str
+    """Figures and ids only, so that it can be shown anywhere."""
+    cases: list[str] = field(default_factory=list)
+    reason: str | None = None
+    within_noise: bool = False
+    """The limit is passed, but by no more than noise explains."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    measures: Measures
+    alpha: float
+    steady: bool
+    """No case of the run varies within either release."""
+
+
+def is_statistical(rule: Rule, metric: Metric) -> bool:
+    """Whether the rule takes a share of the false-block rate."""
+    if rule.kind == "regression":
+        return metric.method not in ("share", "count", "lowest")
+    return metric.method in ("pass_rate", "mean", "errors", "spend") or _is_default_win_rule(rule)
+
+
+def _is_default_win_rule(rule: Rule) -> bool:
+    return rule.default and rule.metric == "baseline_win_rate"
+
+
+def compare(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
+    if _is_default_win_rule(rule):
+        return _wins(evidence)
+    if rule.kind != "regression":
+        return _limit(rule, metric, evidence)
+    if metric.method == "pass_rate":
+        return _pass_rate_regression(rule, metric, evidence)
+    paired = evidence.measures.paired(metric)
+    if not paired or any(math.isnan(a + b) for pairs in paired.values() for a, b in pairs):
+        return _unmeasured(
+            metric, [n for n, p in paired.items() if any(math.isnan(a + b) for a, b in p)]
+        )
+    return (_relative_regression if metric.relative else _regression)(
+        rule, metric, evidence, paired
+    )
+
+
+def _unmeasured(metric: Metric, cases: list[str]) -> Finding:
+    what = f"is unknown for {counted(len(cases), 'case')}" if cases else "was never measured"
+    fix = {
+        "cost": "; return usage.cost, set cost_per_call, or add the model to [prices]",
+        "tokens": "; return usage with each reply",
+    }.get(metric.name, "")
+    return Finding("ERROR", None, f"{metric.source} {what}{fix}", cases, "METRIC_MISSING")
+
+
+def _by_z(excess: float, error: float, alpha: float) -> Verdict:
+    if excess - TOLERANCE > stats.z_above(alpha) * error:
+        return "FAIL"
+    return "NEEDS_REVIEW" if excess - TOLERANCE > Z_ONE_SIDED * error else "PASS"
+
+
+def _worst_first(amounts: dict[str, float], beyond: float = 0.0) -> list[str]:
+    over = [name for name, amount in amounts.items() if amount > beyond + TOLERANCE]
+    return sorted(over, key=lambda name: -amounts[name])
+
+
+def _limit(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
+    series = evidence.measures.series(metric, "candidate")
+    value = summarise(metric, list(series.values())) if series else None
+    if value is None:
+        return _unmeasured(metric, [name for name, each in series.items() if math.isnan(sum(each))])
+    sign = -1 if rule.kind == "min" else 1
+    excess = sign * (value - rule.threshold)
+    # At the very end of a scale there is no noise to allow for: one bad run refutes the limit.
+    if not is_statistical(rule, metric) or rule.threshold in (metric.low, metric.high):
+        error = 0.0
+    elif metric.method == "pass_rate":
+        error = math.sqrt(math.fsum(map(_failure_variance, evidence.measures.views))) / len(series)
+    else:
+        error = math.sqrt(math.fsum(variance(v) / len(v) for v in series.values())) / len(series)
+    verdict = _by_z(excess, error, evidence.alpha)
+
+    of_case: Callable[[Sequence[float]], float] = mean
+    if metric.method in ("lowest", "percentile"):
+        of_case = min if rule.kind == "min" else max
+    beyond = 0.0 if metric.method == "count" else sign * rule.threshold
+    cases = _worst_first({name: sign * of_case(each) for name, each in series.items()}, beyond)
+    bound = "floor" if rule.kind == "min" else "limit"
+    message = (
+        f"{metric.name} is {figure(metric, value)}; the {bound} is {figure(metric, rule.threshold)}"
+    )
+    return Finding(
+        verdict, value, message, cases, within_noise=verdict == "PASS" and excess > TOLERANCE
+    )
+
+
+def _failure_variance(view: View) -> float:
+    """Of the case's screening failure rate. Passes in later pairs make it unbiased."""
+    side = view.candidate
+    screened = [value for value in side.values.get("pass_rate", ()) if value is not None]
+    if not screened:
+        return 0.0
+    return (1 - mean(screened)) * side.passed / (len(screened) * max(side.runs - 1, 1))
+
+
+@dataclass(frozen=True)
+class Drop:
+    """The fall in a slice's pass rate."""
+
+    cases: int
+    value: float
+    error: float
+    losses: int
+    wins: int
+
+    @classmethod
+    def of(cls, tallies: Sequence[Tally]) -> Drop:
+        n = len(tallies)
+        spread = max(math.fsum(each.drop_variance for each in tallies), 0.0)
+        return cls(
+            n,
+            math.fsum(each.drop for each in tallies) / n,
+            math.sqrt(spread) / n,
+            sum(each.losses for each in tallies),
+            sum(each.wins for each in tallies),
+        )
+
+
+def sure_break(tally: Tally, steady: bool) -> int:
+    """1 for broken and -1 for fixed. A suspect is as good as sure when nothing ever varies."""
+    return tally.broken or (tally.suspect if steady and tally.pairs >= 2 else 0)
+
+
+def _pass_rate_regression(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
+    tallies = {view.info.id: view.tally for view in evidence.measures.views if view.tally}
+    if not tallies:
+        return _unmeasured(metric, [])
+    drop, allowed = Drop.of(list(tallies.values())), rule.threshold + TOLERANCE
+    over = drop.value > allowed
+    real = over and stats.sign_test(drop.losses, drop.wins) <= evidence.alpha
+    sure = (
+        sum(sure_break(each, evidence.steady) for each in tallies.values()) / drop.cases > allowed
+    )
+    breaks = [each.broken or each.suspect for each in tallies.values()]
+    likely = sum(breaks) / drop.cases > allowed
+    broken, fixed = breaks.count(1), breaks.count(-1)
+
+    verdict: Verdict = "PASS"
+    if (sure and likely and over) or (real and drop.value - Z_ONE_SIDED * drop.error > allowed):
+        verdict = "FAIL"
+    elif sure or likely or real or (rule.default and broken):
+        verdict = "NEEDS_REVIEW"
+
+    worse = [name for name, each in tallies.items() if each.losses > each.wins]
+    worse.sort(
+        key=lambda name: (-tallies[name].broken, -tallies[name].suspect, -tallies[name].drop)
+    )
+    if not real and broken:  # the broken cases are the whole breach; flaky ones had no part in it
+        worse = [name for name in worse if (tallies[name].broken or tallies[name].suspect) > 0]
+    moved = "fell" if drop.value >= 0 else "rose"
+    message = f"pass_rate {moved} {margin(metric, abs(drop.value))}; a fall of {margin(metric, rule.threshold)} is allowed"
+    if broken:
+        message += f"; {counted(broken, 'case')} broke" + (
+            f" and {fixed:,} got fixed" if fixed else ""
+        )
+    return Finding(verdict, drop.value, message, worse, within_noise=verdict == "PASS" and over)
+
+
+def _regression(
+    rule: Rule, metric: Metric, evidence: Evidence, paired: dict[str, list[tuple[float, float]]]
+) -> Finding:
+    sign = 1 if metric.higher_is_better else -1
+    changes = {name: [sign * (old - new) for old, new in pairs] for name, pairs in paired.items()}
+    old, new = (
+        summarise(metric, [[pair[side] for pair in pairs] for pairs in paired.values()]) or 0.0
+        for side in (0, 1)
+    )
+    if metric.method == "share":  # its runs are not paired: the releases may have different numbers
+        old = evidence.measures.value(metric, "baseline") or 0.0
+        new = evidence.measures.value(metric, "candidate") or 0.0
+    worsening = sign * (old - new)
+    excess, means = worsening - rule.threshold, {name: mean(each) for name, each in changes.items()}
+    cases = _worst_first(means)
+    if metric.method == "errors":
+        views = evidence.measures.views
+        losses, wins = (sum(view.errors[side] for view in views) for side in (0, 1))
+        real = excess > TOLERANCE and stats.sign_test(losses, wins) <= evidence.alpha
+        verdict: Verdict = "FAIL" if real else "PASS"
+        cases = _worst_first({view.info.id: view.errors[0] - view.errors[1] for view in views})
+    elif not is_statistical(rule, metric):
+        verdict = _by_z(excess, 0.0, evidence.alpha)
+    else:
+        # A case with one run shows no noise of its own, so the spread across cases stands in.
+        across = variance(list(means.values()))
+        spread = math.fsum(variance(v) / len(v) if len(v) > 1 else across for v in changes.values())
+        verdict = _by_z(excess, math.sqrt(spread) / len(changes), evidence.alpha)
+    message = _moved(rule, metric, old, new)
+    return Finding(
+        verdict, worsening, message, cases, within_noise=verdict == "PASS" and excess > TOLERANCE
+    )
+
+
+def _moved(rule: Rule, metric: Metric, old: float, new: float) -> str:
+    way = "a fall" if metric.higher_is_better else "a rise"
+    return (
+        f"{metric.name} went from {figure(metric, old)} to {figure(metric, new)}; "
+        f"{way} of {margin(metric, rule.threshold)} is allowed"
+    )
+
+
+def _relative_regression(
+    rule: Rule, metric: Metric, evidence: Evidence, paired: dict[str, list[tuple[float, float]]]
+) -> Finding:
+    def allow(value: float) -> float:
+        return max(value * (1 + rule.threshold), value + rule.slack)
+
+    before = [old for pairs in paired.values() for old, _ in pairs]
+    after = [new for pairs in paired.values() for _, new in pairs]
+    if len(before) < FEWEST_PAIRS:
+        message = f"needs {FEWEST_PAIRS} pairs of runs, but has {len(before)}; add cases"
+        return Finding("ERROR", None, message, reason="METRIC_MISSING")
+    allowed = list(map(allow, before))
+    statistic: Callable[[Sequence[float]], float] = mean
+    test: Callable[[Sequence[float], Sequence[float]], float] = stats.paired_t_test
+    if metric.method == "percentile":
+        statistic = partial(stats.nearest_rank, quantile=metric.quantile)
+        test = partial(stats.tail_test, quantile=metric.quantile)
+    old, new = statistic(before), statistic(after)
+    over = new > statistic(allowed) * (1 + TOLERANCE)
+    verdict: Verdict = "PASS"
+    if over and test(before, after) <= evidence.alpha:
+        verdict = "FAIL" if test(allowed, after) <= 0.05 else "NEEDS_REVIEW"
+    excesses = {name: max(b - allow(a) for a, b in pairs) for name, pairs in paired.items()}
+    return Finding(
+        verdict,
+        new / old - 1 if old else None,
+        _moved(rule, metric, old, new),
+        _worst_first(excesses),
+        within_noise=verdict == "PASS" and over,
+    )
+
+
+def _wins(evidence: Evidence) -> Finding:
+    measures = evidence.measures
+    lost = measures.series(measures.metrics["baseline_win_rate"], "candidate")
+    won = measures.series(measures.metrics["candidate_win_rate"], "candidate")
+    if not lost:
+        return _unmeasured(measures.metrics["baseline_win_rate"], [])
+    cases = [name for name, [value] in lost.items() if value]
+    wins = sum(value > 0 for [value] in won.values())
+    real = stats.sign_test(len(cases), wins) <= evidence.alpha
+    message = f"the baseline won {len(cases):,} of {counted(len(lost), 'comparison')}, the candidate {wins:,}"
+    return Finding("FAIL" if real else "PASS", len(cases) / len(lost), message, cases)

@@ -1,0 +1,268 @@
+"""The rules of `[gate]`: what they are, and reading them against the golden set."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from pytest_aigate.config.settings import Settings, Waiver
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.golden.case import ALL, EVERY_TAG, CaseInfo
+from pytest_aigate.metrics import CALL_METRICS, COMPOSITE, PASS_METRICS, Metric
+from pytest_aigate.models import AnyCase, NonNegative, Number, Positive, Record, Strict
+from pytest_aigate.text import suggestion
+from pytest_aigate.validation import KeyPath
+
+Severity = Literal["blocking", "review", "warning"]
+RuleKind = Literal["min", "max", "regression"]
+
+FEWEST_PAIRS = 20
+LATENCY_SLACK_MS = 50.0
+_OF_ANY_CALL = {metric.name for metric in CALL_METRICS} - {"review_rate"}
+_OF_ANY_CHECK = {metric.name for metric in PASS_METRICS}
+
+
+class WrittenRule(Strict):
+    value: Number
+    severity: Annotated[Severity, AnyCase] = "blocking"
+    """What a breach gives: FAIL, NEEDS_REVIEW, or only a warning."""
+    slack: NonNegative | None = None
+    """For a relative regression: a rise that never counts, in the metric's unit."""
+
+
+class _Weights(Strict):
+    weights: dict[str, Positive]
+
+
+@dataclass(frozen=True)
+class Rule:
+    key: str
+    metric: str
+    kind: RuleKind
+    threshold: float
+    slice: str = ALL
+    severity: Severity = "blocking"
+    slack: float = 0.0
+    default: bool = False
+
+
+class Policy(Record):
+    rules: list[Rule] = Field(default_factory=list)
+    set_keys: list[str] = Field(default_factory=list)
+    """The keys under [gate], `false` ones too. Each replaces the default of that name."""
+    weights: dict[str, float] = Field(default_factory=dict)
+    waivers: list[Waiver] = Field(default_factory=list)
+    expired_waivers: list[Waiver] = Field(default_factory=list)
+    not_checked: list[str] = Field(default_factory=list)
+
+    def waived_checks(self, case: CaseInfo) -> frozenset[str]:
+        waivers = [waiver for waiver in self.waivers if waiver.case == case.id]
+        if self.waives_whole(case.id):
+            return frozenset(case.checks)
+        return frozenset(waiver.check for waiver in waivers if waiver.check)
+
+    def waives_whole(self, case_id: str) -> bool:
+        return any(waiver.case == case_id and waiver.check is None for waiver in self.waivers)
+
+
+def produces(case: CaseInfo, metric: str) -> bool:
+    return (
+        metric in _OF_ANY_CALL
+        or metric in case.metrics
+        or (bool(case.checks) and metric in _OF_ANY_CHECK)
+    )
+
+
+def rule_keys(metrics: Mapping[str, Metric]) -> dict[str, tuple[Metric, RuleKind]]:
+    keys: dict[str, tuple[Metric, RuleKind]] = {}
+    for name, metric in metrics.items():
+        keys |= {f"min_{name}": (metric, "min"), f"max_{name}": (metric, "max")}
+        if metric.method != "run_share":
+            keys[f"max_{name}_regression"] = (metric, "regression")
+    return keys
+
+
+def slices_of(cases: Sequence[CaseInfo]) -> dict[str, list[CaseInfo]]:
+    slices: dict[str, list[CaseInfo]] = {}
+    for case in cases:
+        for tag in case.tags:
+            slices.setdefault(tag, []).append(case)
+    return {ALL: list(cases)} | dict(sorted(slices.items()))
+
+
+def read_policy(
+    settings: Settings,
+    metrics: Mapping[str, Metric],
+    golden: Sequence[CaseInfo],
+    selected: Sequence[CaseInfo],
+    today: date,
+    inactive_ids: Collection[str] = (),
+) -> Policy:
+    """`golden` has every approved case, and `selected` those of this run."""
+    reader = _Reader(settings, metrics, golden, selected)
+    policy = reader.read()
+    reader.read_waivers(policy, today, inactive_ids)
+    if reader.problems:
+        raise ConfigError(*reader.problems)
+    return policy
+
+
+class _Reader:
+    def __init__(
+        self,
+        settings: Settings,
+        metrics: Mapping[str, Metric],
+        golden: Sequence[CaseInfo],
+        selected: Sequence[CaseInfo],
+    ) -> None:
+        self._settings, self._metrics, self._keys = settings, metrics, rule_keys(metrics)
+        self._golden, self._selected = slices_of(golden), slices_of(selected)
+        self._policy = Policy()
+        self.problems: list[str] = []
+
+    def _problem(self, path: KeyPath, message: str) -> None:
+        self.problems.append(f"{self._settings.source.place(path)}: {message}")
+
+    def read(self) -> Policy:
+        table = dict(self._settings.tables.gate)
+        slices = table.pop("slices", {})
+        self._read_weights(table.pop("weights", {}))
+        self._policy.set_keys = list(table)
+        self._add(table, ("gate",), [ALL])
+        if not isinstance(slices, dict):
+            self._problem(("gate", "slices"), "write each slice as a [gate.slices.TAG] table")
+            return self._policy
+        tags = [name for name in self._golden if name != ALL]
+        for name, rules in slices.items():
+            path = ("gate", "slices", name)
+            if not isinstance(rules, dict):
+                self._problem(path, f"write it as a table: [gate.slices.{name}]")
+            elif name == ALL:
+                self._problem(path, "rules over all cases go directly under [gate]")
+            elif name == EVERY_TAG:
+                self._add(rules, path, [tag for tag in tags if tag not in slices])
+            elif name in tags:
+                self._add(rules, path, [name])
+            elif any(rule is not False for rule in rules.values()):
+                self._problem(
+                    path, f"no approved case has the tag '{name}'; {suggestion(name, tags)}"
+                )
+        return self._policy
+
+    def _read_weights(self, table: object) -> None:
+        data = {"weights": table}
+        try:
+            self._policy.weights = _Weights.model_validate(data).weights
+        except ValidationError as error:
+            self.problems += self._settings.source.problems(error, data, "gate")
+        usable = [
+            name
+            for name, metric in self._metrics.items()
+            if metric.bounded and metric.method != "run_share" and metric != COMPOSITE
+        ]
+        for name in self._policy.weights:
+            path = ("gate", "weights", name)
+            if name not in usable:
+                self._problem(path, f"not a metric with a fixed scale; {suggestion(name, usable)}")
+            elif not any(produces(case, name) for case in self._golden[ALL]):
+                self._problem(path, "no case has a check that produces it; add one or remove it")
+
+    def _add(self, table: dict[str, Any], path: KeyPath, slices: list[str]) -> None:
+        for key, value in table.items():
+            if key not in self._keys:
+                known = [*self._keys, *(("slices", "weights") if len(path) == 1 else ())]
+                fix = suggestion(key, known)
+                fix = (
+                    fix if fix.startswith("did") else "write min_METRIC or max_METRIC[_regression]"
+                )
+                self._problem((*path, key), f"unknown rule '{key}'; {fix}")
+            elif value is not False and (written := self._written(key, value, (*path, key))):
+                self._policy.rules += self._rules(key, written, (*path, key), slices)
+
+    def _written(self, key: str, value: object, path: KeyPath) -> WrittenRule | None:
+        metric, kind = self._keys[key]
+        data = value if isinstance(value, dict) else {"value": value}
+        try:
+            written = WrittenRule.model_validate(data)
+        except ValidationError as error:
+            self.problems += self._settings.source.problems(error, data, *map(str, path))
+            return None
+        low, high = (
+            (0, metric.high - metric.low) if kind == "regression" else (metric.low, metric.high)
+        )
+        if not low <= written.value <= high:
+            span = f"from {low:g} to {high:g}" if metric.bounded else f"of {low:g} or more"
+            hint = (
+                f" ({written.value:g}% is {written.value / 100:g})"
+                if high == 1 < written.value <= 100
+                else ""
+            )
+            self._problem(path, f"{written.value:g} is out of range; give a number {span}{hint}")
+        elif written.slack is not None and not (kind == "regression" and metric.relative):
+            self._problem(
+                path, "slack applies only to latency, cost and token regressions; remove it"
+            )
+        else:
+            return written
+        return None
+
+    def _rules(
+        self, key: str, written: WrittenRule, path: KeyPath, slices: list[str]
+    ) -> Iterator[Rule]:
+        metric, kind = self._keys[key]
+        slack = LATENCY_SLACK_MS if metric.source == "latency" else 0.0
+        slack = slack if written.slack is None else written.slack
+        if not slices:
+            self._policy.not_checked.append(
+                f'{key} on "*": there is no tag without a table of its own'
+            )
+        elif not any(self._measurable(metric, self._golden[name]) for name in slices):
+            self._problem(path, self._why_unmeasurable(metric))
+            return
+        for name in slices:
+            cases = self._selected.get(name, [])
+            pairs = sum(self._settings.run.repetitions_for(case.risk) for case in cases)
+            if not self._measurable(metric, cases):
+                why = (
+                    f"no case of this run has {metric.name}" if cases else "this run leaves it out"
+                )
+                self._policy.not_checked.append(f"{key} on {name}: {why}")
+            elif kind == "regression" and metric.relative and pairs < FEWEST_PAIRS:
+                self._problem(
+                    path,
+                    f"needs {FEWEST_PAIRS} pairs of runs, but '{name}' has {pairs}; "
+                    "add cases, raise repetitions or remove the rule",
+                )
+            else:
+                yield Rule(key, metric.name, kind, written.value, name, written.severity, slack)
+
+    def _measurable(self, metric: Metric, cases: Sequence[CaseInfo]) -> bool:
+        if metric.name == "consistency":
+            cases = [case for case in cases if self._settings.run.repetitions_for(case.risk) > 1]
+        names = self._policy.weights if metric == COMPOSITE else [metric.name]
+        return any(produces(case, name) for name in names for case in cases)
+
+    def _why_unmeasurable(self, metric: Metric) -> str:
+        if metric == COMPOSITE:
+            return "composite needs a [gate.weights] table; add one"
+        if metric.name == "consistency":
+            return "consistency needs 2 or more repetitions; raise them or remove the rule"
+        return f"no case here has a check that produces {metric.name}; add one or remove the rule"
+
+    def read_waivers(self, policy: Policy, today: date, inactive_ids: Collection[str]) -> None:
+        waivers = self._settings.tables.waivers
+        cases = {case.id: case for case in self._golden[ALL]} if waivers else {}
+        for index, waiver in enumerate(waivers):
+            case = cases.get(waiver.case)
+            if case is None and waiver.case not in inactive_ids:
+                message = f"there is no case '{waiver.case}'; {suggestion(waiver.case, cases)}"
+                self._problem(("waivers", index, "case"), message)
+            elif case and waiver.check is not None and waiver.check not in case.checks:
+                message = f"the case has no check '{waiver.check}'; {suggestion(waiver.check, case.checks)}"
+                self._problem(("waivers", index, "check"), message)
+            else:
+                (policy.waivers if today <= waiver.until else policy.expired_waivers).append(waiver)

@@ -1,0 +1,131 @@
+"""The records of a run, in the order in which the journal holds them. The gate needs no more."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from pytest_aigate.evaluators.base import Caveat
+from pytest_aigate.gate.policy import Policy
+from pytest_aigate.golden.case import CaseInfo
+from pytest_aigate.metrics import Metric
+from pytest_aigate.models import Record
+from pytest_aigate.privacy import Private
+from pytest_aigate.releases.base import Side
+from pytest_aigate.running.results import CaseResult
+
+JOURNAL_FORMAT = 1
+Verdict = Literal["PASS", "NEEDS_REVIEW", "ERROR", "FAIL"]
+Scope = Literal["complete", "subset", "shard"]
+
+
+class DatasetInfo(Record):
+    id: str | None
+    """None stands for the cases whose files name no dataset."""
+    version: str | None = None
+    hash: str
+    cases: int
+    tags: dict[str, int] = Field(default_factory=dict)
+    origin: Literal["local", "remote"] = "local"
+    hidden: bool = False
+
+
+class Setup(Private):
+    """How the run was set up: enough to start it again."""
+
+    text_fields = frozenset({"config"})
+    label_fields = frozenset({"options", "evaluators"})
+
+    version: str = ""
+    profile: str | None = None
+    options: list[str] = Field(default_factory=list)
+    config: str = ""
+    """gate.toml as written, with `${NAME}` left in."""
+    config_hash: str = ""
+    repetitions: int = 2
+    high_risk_repetitions: int = 5
+    confirm: bool = True
+    to_break: int
+    """The disagreements that make a case broken or fixed."""
+    review_exit_code: int = 2
+    evaluators: dict[str, JsonValue] = Field(default_factory=dict)
+    evaluators_hash: str = ""
+
+
+class RunStart(Private):
+    label_fields = frozenset({"notes"})
+
+    type: Literal["start"] = "start"
+    format: int = JOURNAL_FORMAT
+    run_id: str
+    started_at: datetime
+    scope: Scope = "complete"
+    shard: tuple[int, int] | None = None
+    setup: Setup
+    policy: Policy
+    metrics: list[Metric] = Field(default_factory=list)
+    """Those that evaluators add."""
+    datasets: list[DatasetInfo] = Field(default_factory=list)
+    skipped: dict[str, int] = Field(default_factory=dict)
+    """Draft and retired cases."""
+    caveats: list[Caveat] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    cases: list[CaseInfo]
+    """What the run has to cover. A shard lists the cases of all shards."""
+
+
+class ReleaseInfo(Private):
+    label_fields = frozenset({"name", "manifest", "declared"})
+
+    type: Literal["release"] = "release"
+    side: Side
+    name: str
+    kind: str
+    fingerprint: str
+    declared: dict[str, str] = Field(default_factory=dict)
+    manifest: dict[str, str] = Field(default_factory=dict)
+    """What the release kind knows by itself."""
+    deterministic: bool = False
+    stored: bool = False
+    stored_at: datetime | None = None
+
+
+class Note(Private):
+    """Something about how the run went that its report should say."""
+
+    label_fields = frozenset({"message"})
+
+    type: Literal["note"] = "note"
+    message: str
+
+
+class Stop(Private):
+    text_fields = frozenset({"detail"})
+    label_fields = frozenset({"message"})
+
+    type: Literal["stop"] = "stop"
+    reason: str
+    message: str
+    detail: str = ""
+
+
+class Resumed(Record):
+    """Earlier stops are over, and missing cases may follow again."""
+
+    type: Literal["resumed"] = "resumed"
+    at: datetime
+
+
+class RunEnd(Record):
+    type: Literal["end"] = "end"
+    at: datetime
+    verdict: Verdict | None
+    reason: str | None = None
+
+
+Entry = Annotated[
+    RunStart | ReleaseInfo | CaseResult | Note | Stop | Resumed | RunEnd,
+    Field(discriminator="type"),
+]

@@ -1,0 +1,198 @@
+"""Applies the policy's rules and the defaults, allowing for missing cases and judges' doubts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pytest_aigate.gate.comparisons import Evidence, Finding, compare, is_statistical
+from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.measures import Measures
+from pytest_aigate.gate.policy import Rule, produces
+from pytest_aigate.gate.report import RuleResult
+from pytest_aigate.gate.view import Favour, View, assumed
+from pytest_aigate.golden.case import ALL
+from pytest_aigate.metrics import COMPOSITE
+from pytest_aigate.text import counted
+
+ALPHA_GLOBAL = 0.02
+ALPHA_OTHERS = 0.02
+_FEW_BASELINE_CRASHES = 3
+
+_PASS_RATE_REGRESSION = Rule("max_pass_rate_regression", "pass_rate", "regression", 0.0)
+_FLOOR = Rule("min_pass_rate", "pass_rate", "min", 1.0)
+_WITH_BASELINE = (
+    _PASS_RATE_REGRESSION,
+    Rule("max_error_rate_regression", "error_rate", "regression", 0.0),
+    Rule("max_baseline_win_rate", "baseline_win_rate", "max", 0.5),
+    Rule("max_baseline_error_rate", "baseline_error_rate", "max", 0.05),
+)
+_ALWAYS = (
+    Rule("max_review_rate", "review_rate", "max", 0.2),
+    Rule("max_evaluator_error_rate", "evaluator_error_rate", "max", 0.05),
+)
+_ERROR_REASONS = {
+    "evaluator_error_rate": "EVALUATOR_ERRORS",
+    "baseline_error_rate": "BASELINE_ERRORS",
+}
+_ABOUT_THE_RUN = {"review_rate", *_ERROR_REASONS}
+_NEEDS_BASELINE = {"candidate_win_rate", "baseline_win_rate", "baseline_error_rate"}
+
+
+def in_slices(summaries: Sequence[Summary]) -> dict[str, list[Summary]]:
+    slices: dict[str, list[Summary]] = {}
+    for summary in summaries:
+        for tag in summary.info.tags:
+            slices.setdefault(tag, []).append(summary)
+    return {ALL: list(summaries)} | dict(sorted(slices.items()))
+
+
+@dataclass
+class Rulebook:
+    """The rules that this run can check, each with its significance level."""
+
+    ledger: Ledger
+    slices: dict[str, list[Summary]]
+    rules: list[Rule] = field(init=False, default_factory=list)
+    not_checked: list[str] = field(init=False, default_factory=list)
+
+    def __post_init__(self) -> None:
+        policy = self.ledger.start.policy
+        defaults = (*(_WITH_BASELINE if self.ledger.has_baseline else (_FLOOR,)), *_ALWAYS)
+        for rule in policy.rules:
+            if why := self._why_not(rule):
+                self.not_checked.append(f"{rule.key} on {rule.slice}: {why}")
+            else:
+                self.rules.append(rule)
+        unset = [rule for rule in defaults if rule.key not in policy.set_keys]
+        self.rules += [replace(rule, default=True) for rule in unset if not self._why_not(rule)]
+        if not self.ledger.has_baseline:
+            self.not_checked.append("regressions and comparisons: there is no baseline")
+
+    def _why_not(self, rule: Rule) -> str | None:
+        ledger = self.ledger
+        if not ledger.has_baseline and (
+            rule.kind == "regression" or rule.metric in _NEEDS_BASELINE
+        ):
+            return "there is no baseline"
+        stored = {release.stored for side in ledger.releases.values() for release in side}
+        is_latency = ledger.metrics[rule.metric].source == "latency"
+        if is_latency and rule.kind == "regression" and len(stored) > 1:
+            return "one release is live and the other is recorded"
+        names = ledger.start.policy.weights if rule.metric == COMPOSITE.name else [rule.metric]
+        cases = (each.info for each in self.slices.get(rule.slice, ()) if each.ruled)
+        if not any(produces(case, name) for case in cases for name in names):
+            return "every case that it covers is waived"
+        return None
+
+    @property
+    def judges_quality(self) -> bool:
+        """Whether any rule looks at the candidate's work, and not just at the health of the run."""
+        return any(
+            rule.metric not in _ABOUT_THE_RUN and not (rule.default and rule.metric == "error_rate")
+            for rule in self.rules
+        )
+
+    def alpha(self, rule: Rule) -> float:
+        return ALPHA_GLOBAL if _is_global(rule) else ALPHA_OTHERS / max(self._other_tests, 1)
+
+    @cached_property
+    def _other_tests(self) -> int:
+        return sum(
+            is_statistical(rule, self.ledger.metrics[rule.metric]) and not _is_global(rule)
+            for rule in self.rules
+        )
+
+    @cached_property
+    def steady(self) -> bool:
+        views = (each.reported for each in self.slices[ALL])
+        sides = (side for view in views for side in (view.baseline, view.candidate) if side)
+        return all(side.passed in (0, side.runs) for side in sides)
+
+    def apply(self, rule: Rule) -> RuleResult:
+        finding = self._allowing_for_doubt(rule)
+        verdict, reason = finding.verdict, finding.reason
+        if verdict == "FAIL" and rule.metric in _ERROR_REASONS:
+            few = (
+                rule.metric == "baseline_error_rate" and len(finding.cases) <= _FEW_BASELINE_CRASHES
+            )
+            verdict, reason = ("PASS", None) if few else ("ERROR", _ERROR_REASONS[rule.metric])
+        softer = rule.severity == "review" or (rule.metric == "review_rate" and verdict == "FAIL")
+        if verdict != "PASS" and softer and finding.verdict != "ERROR":
+            verdict, reason = "NEEDS_REVIEW", None
+        return RuleResult(
+            rule=rule.key,
+            slice=rule.slice,
+            verdict="WARNING" if verdict != "PASS" and rule.severity == "warning" else verdict,
+            actual=finding.actual,
+            threshold=None
+            if rule.default and rule.metric == "baseline_win_rate"
+            else rule.threshold,
+            message=finding.message,
+            cases=[] if verdict == "PASS" else finding.cases,
+            reason=reason,
+            default=rule.default,
+            within_noise=finding.within_noise,
+        )
+
+    def _allowing_for_doubt(self, rule: Rule) -> Finding:
+        summaries = self.slices[rule.slice]
+        plain = self._allowing_for_missing(rule, [each.ruled for each in summaries if each.ruled])
+        doubtful = [each.info.id for each in summaries if each.doubts]
+        if not doubtful or plain.verdict == "ERROR" or rule.metric in _ABOUT_THE_RUN:
+            return plain
+        against, towards = (
+            self._allowing_for_missing(
+                rule,
+                [
+                    each.doubts[way] if each.doubts else each.ruled
+                    for each in summaries
+                    if each.ruled
+                ],
+            )
+            for way in (0, 1)
+        )
+        if against.verdict == towards.verdict:
+            return plain if plain.verdict == against.verdict else against
+        message = (
+            f"{plain.message}; {counted(len(doubtful), 'undecided case')} could change the outcome"
+        )
+        return Finding("NEEDS_REVIEW", plain.actual, message, doubtful)
+
+    def _allowing_for_missing(self, rule: Rule, views: list[View]) -> Finding:
+        """PASS only if it passes with every missing case at its worst; FAIL only if at its best."""
+        metric = self.ledger.metrics[rule.metric]
+        relevant = (
+            view for view in views if metric == COMPOSITE or produces(view.info, metric.name)
+        )
+        missing = [view.info.id for view in relevant if view.missing]
+        as_seen = self._compare(rule, views)
+        if not missing or not (metric.bounded or metric.method == "count"):
+            return as_seen
+        if rule.metric in _ABOUT_THE_RUN or (metric.method == "errors" and rule.default):
+            return Finding("PASS", None, as_seen.message) if as_seen.actual is None else as_seen
+        worst, best = (
+            self._compare(rule, [self._assumed(view, winner) for view in views])
+            for winner in ("baseline", "candidate")
+        )
+        if worst.verdict == best.verdict == "FAIL":
+            return as_seen if as_seen.verdict == "FAIL" else best
+        if worst.verdict == best.verdict == "PASS" and metric.method != "count":
+            return as_seen if as_seen.verdict == "PASS" else worst
+        message = f"{counted(len(missing), 'missing case')} could change the outcome"
+        return Finding("ERROR", as_seen.actual, message, missing, "MISSING_CASES")
+
+    def _assumed(self, view: View, winner: Favour) -> View:
+        if not view.missing:
+            return view
+        return assumed(view, self.ledger.lens, winner, self.ledger.has_baseline)
+
+    def _compare(self, rule: Rule, views: list[View]) -> Finding:
+        measures = Measures(views, self.ledger.metrics, self.ledger.start.policy.weights)
+        evidence = Evidence(measures, self.alpha(rule), self.steady)
+        return compare(rule, self.ledger.metrics[rule.metric], evidence)
+
+
+def _is_global(rule: Rule) -> bool:
+    return (rule.key, rule.slice) == (_PASS_RATE_REGRESSION.key, ALL)

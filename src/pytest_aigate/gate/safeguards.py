@@ -1,0 +1,104 @@
+"""What blocks a release whatever the policy's rules say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pytest_aigate.gate.comparisons import sure_break
+from pytest_aigate.gate.figures import percent
+from pytest_aigate.gate.ledger import Summary
+from pytest_aigate.gate.measures import Measures
+from pytest_aigate.gate.records import Verdict
+from pytest_aigate.gate.report import RuleResult
+from pytest_aigate.gate.rules import Rulebook
+from pytest_aigate.gate.statistics import sign_test
+from pytest_aigate.golden.case import ALL
+from pytest_aigate.text import counted, listed
+
+HIGH_RISK_ALPHA = 0.001
+SUSPICIOUS_BASELINE = 0.25
+
+
+def _over_cases(
+    rule: str, verdict: Verdict, cases: Sequence[Summary], message: str, reason: str | None = None
+) -> Iterator[RuleResult]:
+    if cases:
+        yield RuleResult(
+            rule=rule,
+            verdict=verdict,
+            actual=len(cases),
+            threshold=0,
+            message=f"{counted(len(cases), 'case')} {message}",
+            cases=[each.info.id for each in cases],
+            reason=reason,
+        )
+
+
+def safeguards(book: Rulebook) -> Iterator[RuleResult]:
+    cases = [each for each in book.slices[ALL] if each.ruled]
+    hard = [each for each in cases if each.hard]
+    checks = listed(sorted({key for each in hard for key in each.hard}))
+    yield from _over_cases("hard_failure", "FAIL", hard, f"failed a hard check: {checks}")
+    yield from _high_risk([each for each in cases if each.info.risk == "high"], book.steady)
+    vital = [
+        each for each in cases if each.missing and (each.info.hard or each.info.risk == "high")
+    ]
+    message = "with a hard check or high risk could not be finished"
+    yield from _over_cases("missing_case", "ERROR", vital, message, "MISSING_CASES")
+    yield from _hollow_run(book, cases)
+    for caveat in book.ledger.start.caveats:
+        if caveat.needs_review:
+            yield RuleResult(rule="evaluator", verdict="NEEDS_REVIEW", message=caveat.message)
+
+
+def _high_risk(cases: Sequence[Summary], steady: bool) -> Iterator[RuleResult]:
+    """These are never offset by fixed cases, nor absorbed by a margin."""
+    broken, suspect = [], []
+    for each in cases:
+        view = each.doubts[1] if each.doubts else each.ruled
+        if view and view.tally:
+            if sure_break(view.tally, steady) > 0 or sign_test(*view.fresh) <= HIGH_RISK_ALPHA:
+                broken.append(each)
+            elif view.tally.suspect > 0:
+                suspect.append(each)
+    yield from _over_cases("high_risk", "FAIL", broken, "of high risk got worse")
+    message = "of high risk lost every pair that could be run"
+    yield from _over_cases("high_risk", "NEEDS_REVIEW", suspect, message)
+    undecided = [each for each in cases if each.doubts]
+    yield from _over_cases("high_risk", "NEEDS_REVIEW", undecided, "of high risk went undecided")
+
+
+def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult]:
+    """Two broken releases must not agree their way to PASS, nor may a run that checked nothing."""
+
+    def error(rule: str, reason: str, message: str) -> RuleResult:
+        return RuleResult(rule=rule, verdict="ERROR", reason=reason, message=message)
+
+    ledger = book.ledger
+    if not book.slices[ALL]:
+        yield error("no_cases", "NO_CASES", "there is no approved case to run")
+        return
+    views = [each.doubts[1] if each.doubts else each.ruled for each in cases if each.ruled]
+    finished = [view for view in views if not view.missing]
+    scored = [view for view in finished if "pass_rate" in view.candidate.values] or finished
+    if cases and not finished:
+        yield error("missing_case", "MISSING_CASES", "no case could be finished")
+    elif cases and not any(
+        v.candidate.passed or (v.baseline and v.baseline.passed) for v in scored
+    ):
+        message = "no run of any release passed; check the releases and the cases"
+        yield error("nothing_passed", "NOTHING_PASSED", message)
+    elif ledger.has_baseline and "min_pass_rate" not in ledger.start.policy.set_keys:
+        rate = Measures(finished, ledger.metrics).value(ledger.metrics["pass_rate"], "baseline")
+        if rate is not None and rate < SUSPICIOUS_BASELINE:
+            yield RuleResult(
+                rule="min_pass_rate",
+                verdict="NEEDS_REVIEW",
+                actual=rate,
+                threshold=SUSPICIOUS_BASELINE,
+                default=True,
+                message=f"the baseline passes only {percent(rate)}, so something that both releases "
+                "need may be down; if that is normal, set min_pass_rate",
+            )
+    if not book.judges_quality and not any(each.info.hard for each in cases):
+        yield error("no_rule", "NO_RULE_CHECKED", "no rule could be checked; add one under [gate]")

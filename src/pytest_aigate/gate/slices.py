@@ -1,0 +1,136 @@
+"""The figures of each slice and each case."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pytest_aigate.gate import statistics as stats
+from pytest_aigate.gate.comparisons import Drop
+from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.measures import Measures
+from pytest_aigate.gate.policy import Rule
+from pytest_aigate.gate.report import CaseReport, Change, Counts, PassRateChange, SliceReport
+from pytest_aigate.gate.rules import Rulebook
+from pytest_aigate.gate.tally import LOSSES_FOR_A_SUSPECT, Tally
+from pytest_aigate.metrics import COMPOSITE
+from pytest_aigate.releases.base import SIDES, Side
+
+
+def slice_report(name: str, book: Rulebook) -> SliceReport:
+    ledger, summaries = book.ledger, book.slices[name]
+    views = [each.reported for each in summaries]
+    finished = [view for view in views if not view.missing]
+    measures = Measures(finished, ledger.metrics, ledger.start.policy.weights)
+
+    def figures(side: Side) -> dict[str, float]:
+        seen = {key for view in finished if (of_side := view.side(side)) for key in of_side.values}
+        seen = (seen | {COMPOSITE.name}) - {"baseline_error_rate"}
+        metrics = [metric for metric in ledger.metrics.values() if metric.source in seen]
+        return {m.name: value for m in metrics if (value := measures.value(m, side)) is not None}
+
+    candidate = figures("candidate")
+    if views:
+        lost = sum(
+            each.missing is not None and each.missing.kind == "evaluator" for each in summaries
+        )
+        candidate["evaluator_error_rate"] = lost / len(views)
+    intervals = {}
+    for side in SIDES:
+        if series := measures.series(ledger.metrics["pass_rate"], side):
+            first_passes = sum(values[0] > 0 for values in series.values())
+            intervals[side] = stats.wilson_interval(first_passes, len(series))
+    tallies = [view.tally for view in finished if view.tally]
+    rules = (rule for rule in book.rules if rule.slice == name)
+    rule = next((each for each in rules if each.key == "max_pass_rate_regression"), None)
+    return SliceReport(
+        cases=len(views),
+        missing=len(views) - len(finished),
+        baseline=figures("baseline") if ledger.has_baseline else None,
+        candidate=candidate,
+        pass_rate_intervals=intervals,
+        change=_change(tallies, rule, book) if tallies else None,
+    )
+
+
+def _change(tallies: Sequence[Tally], rule: Rule | None, book: Rulebook) -> PassRateChange:
+    drop, reach = Drop.of(tallies), stats.Z_TWO_SIDED
+    firsts = [each.first for each in tallies]
+    breaks = [each.broken or each.suspect for each in tallies]
+    outright = thin = None
+    if rule:
+        pairs, alpha = sum(each.screening for each in tallies), book.alpha(rule)
+        outright = (
+            1 if rule.default else math.floor(rule.threshold * drop.cases + stats.TOLERANCE) + 1
+        )
+        if not _can_confirm(book.ledger, tallies):  # then only the sign test finds them
+            outright = max(outright, math.ceil(-math.log2(alpha) * drop.cases / pairs))
+        thin = max(
+            rule.threshold + drop.error, stats.detectable_drop(drop.losses, drop.wins, pairs, alpha)
+        )
+    return PassRateChange(
+        drop=drop.value,
+        interval=(
+            max(drop.value - reach * drop.error, -1),
+            min(drop.value + reach * drop.error, 1),
+        ),
+        similar_cases_interval=stats.tango_interval(
+            firsts.count("L"), firsts.count("W"), drop.cases
+        ),
+        losses=drop.losses,
+        wins=drop.wins,
+        broken=breaks.count(1),
+        fixed=breaks.count(-1),
+        margin=rule.threshold if rule else None,
+        detectable_breaks=outright,
+        detectable_drop=thin if thin is not None and thin <= 1 else None,
+    )
+
+
+def _can_confirm(ledger: Ledger, tallies: Sequence[Tally]) -> bool:
+    releases = [release for side in ledger.releases.values() for release in side]
+    finite = all(release.stored and not release.deterministic for release in releases)
+    enough = any(each.pairs >= LOSSES_FOR_A_SUSPECT for each in tallies)
+    return enough or (ledger.start.setup.confirm and not finite)
+
+
+def _case_change(summary: Summary) -> Change | None:
+    view = summary.reported
+    if view.missing:
+        return "missing"
+    if view.baseline is None:
+        return None
+    if view.tally is None:
+        lead = (summary.winner == "baseline") - (summary.winner == "candidate")
+    elif decided := view.tally.broken or view.tally.suspect:
+        return "broken" if decided > 0 else "fixed"
+    else:
+        lead = view.tally.losses - view.tally.wins
+    return "worse" if lead > 0 else "better" if lead < 0 else "same"
+
+
+def case_report(summary: Summary, has_baseline: bool) -> CaseReport:
+    view, info = summary.reported, summary.info
+    baseline = view.baseline if has_baseline else None
+    return CaseReport(
+        id=info.id,
+        change=_case_change(summary),
+        suspect=bool(view.tally and view.tally.suspect),
+        component=summary.diagnosis.component if summary.diagnosis else None,
+        baseline=Counts(baseline.runs, baseline.passed) if baseline else None,
+        candidate=Counts(view.candidate.runs, view.candidate.passed),
+        failed_checks=summary.failed_checks,
+        hard_failures=summary.hard,
+        winner=summary.winner,
+        undecided=summary.doubts is not None,
+        waived=summary.ruled is not view,
+        hidden=info.hidden,
+        diagnosis=summary.diagnosis,
+        tags=info.tags,
+        risk=info.risk,
+        dataset=info.dataset,
+        version=info.version,
+        hash=info.hash,
+        file=info.file,
+        line=info.line,
+    )

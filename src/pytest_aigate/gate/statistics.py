@@ -1,0 +1,93 @@
+"""Tests and intervals. SciPy is imported on first use, and only where the verdict is reached."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+TOLERANCE = 1e-9
+Z_ONE_SIDED = 1.645
+Z_TWO_SIDED = 1.96
+
+
+def z_above(alpha: float) -> float:
+    return NormalDist().inv_cdf(1 - alpha)
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def variance(values: Sequence[float]) -> float:
+    """The sample variance; 0 for a single value."""
+    if len(values) < 2:
+        return 0.0
+    centre = mean(values)
+    return math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1)
+
+
+def nearest_rank(values: Sequence[float], quantile: float) -> float:
+    return sorted(values)[max(math.ceil(quantile * len(values) - TOLERANCE), 1) - 1]
+
+
+def sign_test(losses: int, wins: int) -> float:
+    """P(Binomial(losses + wins, 1/2) >= losses): the exact one-sided McNemar test."""
+    if not losses or not wins:
+        return 0.5**losses
+    from scipy.special import bdtr
+
+    return float(bdtr(wins, losses + wins, 0.5))
+
+
+def paired_t_test(before: Sequence[float], after: Sequence[float]) -> float:
+    """One-sided p that `after` is higher on average."""
+    differences = [new - old for old, new in zip(before, after, strict=True)]
+    centre, error = mean(differences), math.sqrt(variance(differences) / len(differences))
+    if error == 0:
+        return 0.0 if centre > 0 else 1.0
+    from scipy.special import stdtr
+
+    return float(stdtr(len(differences) - 1, -centre / error))
+
+
+def tail_test(before: Sequence[float], after: Sequence[float], quantile: float) -> float:
+    """A sign test on the pairs in which only one side is in the pooled slow tail."""
+    pairs = len(before)
+    tail = min(pairs, max(30, math.ceil(2 * (1 - quantile) * pairs - TOLERANCE)))
+    cut = sorted([*before, *after])[-tail - 1]
+    losses = sum(new > cut >= old for old, new in zip(before, after, strict=True))
+    wins = sum(old > cut >= new for old, new in zip(before, after, strict=True))
+    return sign_test(losses, wins)
+
+
+def wilson_interval(successes: int, n: int) -> tuple[float, float]:
+    z, rate = Z_TWO_SIDED, successes / n
+    centre = rate + z**2 / (2 * n)
+    reach = z * math.sqrt(rate * (1 - rate) / n + z**2 / (4 * n**2))
+    return max(0.0, (centre - reach) / (1 + z**2 / n)), min(1.0, (centre + reach) / (1 + z**2 / n))
+
+
+def tango_interval(losses: int, wins: int, n: int) -> tuple[float, float]:
+    """Tango's 95% score interval for a difference of paired proportions."""
+
+    def inside(delta: float) -> bool:
+        b = (2 * n - losses + wins) * delta - losses - wins
+        q = (math.sqrt(max(b**2 + 8 * n * wins * delta * (1 - delta), 0)) - b) / (4 * n)
+        spread = max(n * (2 * q + delta * (1 - delta)), 0)
+        return abs(losses - wins - n * delta) <= Z_TWO_SIDED * math.sqrt(spread)
+
+    def edge(outside: float) -> float:
+        within = (losses - wins) / n
+        for _ in range(50):
+            middle = (within + outside) / 2
+            within, outside = (middle, outside) if inside(middle) else (within, middle)
+        return within
+
+    return edge(-1.0), edge(1.0)
+
+
+def detectable_drop(losses: int, wins: int, pairs: int, alpha: float) -> float:
+    """The thinly spread drop that the sign test finds four times in five."""
+    z = z_above(alpha) + 0.84
+    return (z**2 + z * math.sqrt(z**2 + 8 * min(losses, wins))) / (2 * pairs)

@@ -1,0 +1,1 @@
+"""Golden cases: their types, and reading them from YAML."""

@@ -1,0 +1,106 @@
+"""The lock file, which freezes the golden set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.golden.case import Case
+from pytest_aigate.models import Record
+from pytest_aigate.text import digest, listed
+
+
+class LockedCase(Record):
+    version: str
+    hash: str
+    dataset: str | None = None
+
+
+class LockedDataset(Record):
+    version: str | None
+    hash: str
+
+
+class Lock(Record):
+    format: Literal[1] = 1
+    datasets: dict[str, LockedDataset]
+    cases: dict[str, LockedCase]
+
+    @classmethod
+    def of(cls, cases: Sequence[Case]) -> Lock:
+        """Of the approved cases: drafts come and go without touching the gate."""
+        approved = sorted((case for case in cases if case.active), key=lambda case: case.id)
+        datasets = {case.dataset.id: case.dataset for case in approved if case.dataset}
+        return cls(
+            datasets={
+                name: LockedDataset(
+                    version=dataset.version,
+                    hash=dataset_hash(case for case in approved if case.dataset == dataset),
+                )
+                for name, dataset in sorted(datasets.items())
+            },
+            cases={
+                case.id: LockedCase(
+                    version=case.version,
+                    hash=case.hash,
+                    dataset=case.dataset.id if case.dataset else None,
+                )
+                for case in approved
+            },
+        )
+
+
+def dataset_hash(cases: Iterable[Case]) -> str:
+    return digest({case.id: case.hash for case in cases})
+
+
+def lock_path(config: Path) -> Path:
+    return config.with_suffix(".lock")
+
+
+def read_lock(config: Path) -> Lock | None:
+    path = lock_path(config)
+    try:
+        return Lock.model_validate_json(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        return None
+    except (OSError, UnicodeDecodeError, ValidationError) as error:
+        why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        fix = "restore it from version control, or delete it and run `aigate lock`"
+        raise ConfigError(f"{path.name} cannot be read ({why}); {fix}") from None
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How the golden set differs from its lock."""
+
+    changed: list[str]
+    added: list[str]
+    deleted: list[str]
+    datasets: list[str]
+    """Those whose version differs."""
+
+    @classmethod
+    def between(cls, locked: Lock, now: Lock) -> Drift:
+        both = [name for name in now.datasets if name in locked.datasets]
+        return cls(
+            [name for name, case in now.cases.items() if locked.cases.get(name, case) != case],
+            [name for name in now.cases if name not in locked.cases],
+            [name for name in locked.cases if name not in now.cases],
+            [name for name in both if now.datasets[name].version != locked.datasets[name].version],
+        )
+
+    def describe(self) -> str:
+        """Empty when nothing differs."""
+        parts = {
+            "changed": self.changed,
+            "added": self.added,
+            "deleted": self.deleted,
+            "new dataset version": self.datasets,
+        }
+        return "; ".join(f"{what}: {listed(names, 20)}" for what, names in parts.items() if names)

@@ -1,0 +1,195 @@
+"""Builds values from YAML events, keeping each value's line and how it was typed.
+
+Only true, false, null and plain decimals are resolved, so `no`, `007`, `12:30` and dates stay
+text. Working from events is also several times faster than `yaml.load`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+MAX_FILE_BYTES = 256 * 2**20
+MAX_DEPTH = 64
+MAX_ALIASED_SIZE = 200 * 2**20
+_NODE_SIZE = 32  # what a value is reckoned to weigh, besides its text
+
+_WORDS = {
+    spelling: value
+    for word, value in (("true", True), ("false", False), ("null", None))
+    for spelling in (word, word.title(), word.upper())
+} | {"~": None, "": None}
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_KNOWN_TAGS = {_STANDARD_TAG + name for name in ["str", "int", "float", "bool", "null", "map", "seq"]}
+_NO_KEY = object()
+
+
+class YamlError(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class Map(dict[str, Any]):
+    """`lines` has each key's line; `typed` has the spelling of each value that is not text."""
+
+    __slots__ = ("line", "lines", "typed")
+    line: int
+    lines: dict[str | int, int]
+    typed: dict[str | int, str]
+
+
+class Seq(list[Any]):
+    __slots__ = ("line", "lines", "typed")
+    line: int
+    lines: dict[str | int, int]
+    typed: dict[str | int, str]
+
+
+@dataclass
+class YamlFile:
+    documents: Seq
+    duplicates: list[YamlError] = field(default_factory=list)
+
+
+def read_yaml(content: bytes) -> YamlFile:
+    if len(content) > MAX_FILE_BYTES:
+        raise YamlError(1, f"the file is over {MAX_FILE_BYTES >> 20} MiB; split it")
+    try:
+        return _Builder().build(yaml.CSafeLoader(content))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        fix = "check the indentation, and quote text that holds ': ' or starts with a symbol"
+        raise YamlError(mark.line + 1 if mark else 1, f"{error.problem}; {fix}") from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise YamlError(line, f"{error.reason}; save the file as UTF-8") from None
+
+
+def _start(kind: Any, line: int) -> Any:
+    container = kind()
+    container.line, container.lines, container.typed = line, {}, {}
+    return container
+
+
+def _resolve(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number.lastindex else int(text)
+    return text
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self._file = YamlFile(_start(Seq, 1))
+        self._anchors: dict[str, tuple[Any, str | None, int]] = {}
+        self._aliased_size = 0
+
+    def build(self, loader: Any) -> YamlFile:
+        parents: list[tuple[Any, Any, str | None, int]] = []
+        current: Any = self._file.documents
+        key: Any = _NO_KEY
+        size = 0
+        while event := loader.get_event():
+            kind, line, typed = type(event), event.start_mark.line + 1, None
+            if kind is yaml.ScalarEvent:
+                value = text = event.value
+                size += _NODE_SIZE + len(text)
+                if event.implicit[0] or (event.tag and not _is_text(event.tag, line)):
+                    value = _resolve(text)
+                    typed = None if value is text else text
+                if event.anchor:
+                    self._anchors[event.anchor] = (value, typed, _NODE_SIZE + len(text))
+            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                if event.tag:
+                    _is_text(event.tag, line)
+                if len(parents) >= MAX_DEPTH:
+                    raise YamlError(line, f"nested over {MAX_DEPTH} levels deep; flatten it")
+                parents.append((current, key, event.anchor, size))
+                current = _start(Map if kind is yaml.MappingStartEvent else Seq, line)
+                key, size = _NO_KEY, size + _NODE_SIZE
+                continue
+            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                value, line = current, current.line
+                if kind is yaml.MappingEndEvent and "<<" in value:
+                    _merge(value)
+                current, key, anchor, size_before = parents.pop()
+                if anchor:
+                    self._anchors[anchor] = (value, None, size - size_before)
+            elif kind is yaml.AliasEvent:
+                value, typed, aliased = self._alias(event.anchor, line)
+                size += aliased
+            else:
+                continue
+
+            if type(current) is Seq:
+                slot = len(current)
+                current.lines[slot] = line
+                current.append(value)
+            elif key is _NO_KEY:
+                key = self._key(current, value if typed is None else typed, line)
+                continue
+            else:
+                slot, key = key, _NO_KEY
+                current[slot] = value
+            if typed is not None:
+                current.typed[slot] = typed
+        return self._file
+
+    def _key(self, mapping: Map, key: object, line: int) -> str:
+        if not isinstance(key, str):
+            raise YamlError(line, "a key must be text; quote text that starts with '{' or '['")
+        if key in mapping:
+            message = f"duplicate key '{key}', first on line {mapping.lines[key]}; keep one"
+            self._file.duplicates.append(YamlError(line, message))
+        mapping.lines[key] = line
+        return key
+
+    def _alias(self, anchor: str, line: int) -> tuple[Any, str | None, int]:
+        if anchor not in self._anchors:
+            raise YamlError(
+                line, f"*{anchor} has no &{anchor} above it; add one, or quote the text"
+            )
+        self._aliased_size += self._anchors[anchor][2]
+        if self._aliased_size > MAX_ALIASED_SIZE:
+            limit = MAX_ALIASED_SIZE >> 20
+            raise YamlError(
+                line, f"aliases expand to over {limit} MiB; use fewer, or split the file"
+            )
+        return self._anchors[anchor]
+
+
+def _is_text(tag: str, line: int) -> bool:
+    if tag not in _KNOWN_TAGS:
+        raise YamlError(line, f"the tag {tag} is not supported; quote text that starts with '!'")
+    return tag == _STANDARD_TAG + "str"
+
+
+def _merge(mapping: Map) -> None:
+    sources = mapping.pop("<<")
+    for source in sources if isinstance(sources, list) else [sources]:
+        if not isinstance(source, Map):
+            raise YamlError(mapping.lines["<<"], "'<<' takes a mapping, or a list of mappings")
+        fill_in(mapping, source)
+
+
+def fill_in(mapping: Map, source: Map) -> None:
+    """Give `mapping` the keys of `source` that it lacks."""
+    for key, value in source.items():
+        if key not in mapping:
+            mapping[key], mapping.lines[key] = value, source.lines[key]
+            if key in source.typed:
+                mapping.typed[key] = source.typed[key]
+
+
+def merged(line: int, *layers: Map) -> Map:
+    """A new mapping in which earlier layers win."""
+    result: Map = _start(Map, line)
+    for layer in layers:
+        fill_in(result, layer)
+    return result

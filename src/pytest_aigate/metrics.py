@@ -1,0 +1,97 @@
+"""The table of metrics. Each has a direction, a scale and a method, from which rules follow."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Method = Literal[
+    "pass_rate",  # the paired tests of the gate
+    "mean",  # mean of case means over screening runs, with a test for noise
+    "errors",  # a mean whose regression is a sign test
+    "share",  # mean over all runs, compared plainly
+    "run_share",  # a share of cases that belongs to the run, not to one release
+    "count",  # a number of cases, over all runs
+    "lowest",  # the least value of any screening run
+    "percentile",  # regression is relative
+    "spend",  # a mean whose regression is relative
+]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    description: str = ""
+    higher_is_better: bool = True
+    low: float = 0.0
+    high: float = 1.0
+    method: Method = "mean"
+    reads: str = ""
+    """The per-run value that it summarises, when that goes by another name."""
+    quantile: float = 0.0
+
+    @property
+    def source(self) -> str:
+        return self.reads or self.name
+
+    @property
+    def bounded(self) -> bool:
+        return math.isfinite(self.low) and math.isfinite(self.high)
+
+    @property
+    def relative(self) -> bool:
+        return self.method in ("percentile", "spend")
+
+    @property
+    def worst(self) -> float:
+        return self.low if self.higher_is_better else self.high
+
+    @property
+    def best(self) -> float:
+        return self.high if self.higher_is_better else self.low
+
+
+def _rate_of_trouble(name: str, description: str, method: Method) -> Metric:
+    return Metric(name, description, higher_is_better=False, method=method)
+
+
+def _amount(name: str, description: str, method: Method) -> Metric:
+    return Metric(name, description, higher_is_better=False, high=math.inf, method=method)
+
+
+def _latency(percent: int) -> Metric:
+    return Metric(
+        f"p{percent}_latency",
+        f"The {percent}th percentile of latency, in ms.",
+        higher_is_better=False,
+        high=math.inf,
+        method="percentile",
+        reads="latency",
+        quantile=percent / 100,
+    )
+
+
+PASS_METRICS = (
+    Metric("pass_rate", "Share of screening runs that pass.", method="pass_rate"),
+    _amount("failures", "Cases with any failed run.", "count"),
+    Metric("consistency", "Share of cases whose screening runs all end alike."),
+    Metric("pass_at_k", "Share of cases that pass at least one screening run."),
+    Metric("pass_all_k", "Share of cases that pass every screening run."),
+)
+CALL_METRICS = (
+    _rate_of_trouble("error_rate", "Share of first attempts that crash or time out.", "errors"),
+    _rate_of_trouble("baseline_error_rate", "Share of baseline runs that crash.", "run_share"),
+    _rate_of_trouble("evaluator_error_rate", "Share of cases lost to evaluators.", "run_share"),
+    _rate_of_trouble("review_rate", "Share of judged cases left undecided.", "run_share"),
+    *map(_latency, (50, 95, 99)),
+    _amount("cost", "Mean cost of a run.", "spend"),
+    _amount("tokens", "Mean tokens of a run.", "spend"),
+    _amount("turns", "Mean model turns of a run.", "mean"),
+)
+WIN_METRICS = (
+    Metric("candidate_win_rate", "Share of compared cases won.", method="run_share"),
+    _rate_of_trouble("baseline_win_rate", "Share of compared cases lost.", "run_share"),
+)
+COMPOSITE = Metric("composite", "Weighted mean of the metrics in [gate.weights], scaled to 0-1.")
+CORE_METRICS = {m.name: m for m in (*PASS_METRICS, *CALL_METRICS, *WIN_METRICS, COMPOSITE)}

@@ -1,0 +1,34 @@
+"""What the controller tells the processes that run cases, and what they send back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import Field
+
+from pytest_aigate.models import Record
+
+ENTRIES_ATTRIBUTE = "aigate_entries"
+"""On a case's setup report: its journal lines."""
+_KEY = "aigate"
+
+
+class Briefing(Record):
+    runs_cases: bool = True
+    lanes: int = 1
+    started: float = Field(default_factory=time.time)
+    stopped: str | None = None
+    """Why no case may run."""
+    finished: dict[str, str | None] = Field(default_factory=dict)
+    """When resuming: each finished case, with its failure if it had one."""
+    fingerprints: dict[str, list[str]] = Field(default_factory=dict)
+    """When resuming: those of the releases that each side has used."""
+
+    def pack(self, worker_input: dict[str, Any]) -> None:
+        worker_input[_KEY] = self.model_dump_json()
+
+    @classmethod
+    def unpack(cls, worker_input: Mapping[str, Any]) -> Briefing:
+        return cls.model_validate_json(worker_input[_KEY])

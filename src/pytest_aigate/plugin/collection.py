@@ -1,0 +1,117 @@
+"""Makes each golden case a pytest item."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_aigate.golden.case import Case
+from pytest_aigate.plugin.plan import Plan
+
+if TYPE_CHECKING:
+    from pytest_aigate.plugin.executor import Outcome
+
+
+class CaseFailed(AssertionError):
+    pass
+
+
+def golden_case(aigate_result: Outcome) -> None:
+    if aigate_result.failure:
+        raise CaseFailed(aigate_result.failure)
+
+
+class CaseItem(pytest.Function):
+    """A Function, so that autouse fixtures and conftest overrides apply to it."""
+
+    case: Case
+    outcome: Outcome | None = None
+    entries: list[str] | None = None
+    """Journal lines on their way to the controller."""
+
+    def runtest(self) -> None:
+        outcome: Any = self.funcargs["aigate_result"]
+        if outcome.skip:
+            raise pytest.skip.Exception(outcome.skip, _use_item_location=True)
+        golden_case(outcome)
+
+    def reportinfo(self) -> tuple[os.PathLike[str] | str, int | None, str]:
+        return self.path, self.case.line - 1, self.name
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, CaseFailed):
+            return f"{excinfo.value}\n{self.location[0]}:{self.case.line}"
+        return super().repr_failure(excinfo)
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, cases: list[tuple[str, Case]], **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._cases = cases
+
+    def collect(self) -> Iterator[CaseItem]:
+        wanted, fixture_info = self._named_on_command_line(), None
+        for name, case in self._cases:
+            if wanted and name not in wanted:
+                continue
+            item = CaseItem.from_parent(
+                self, name=name, callobj=golden_case, fixtureinfo=fixture_info
+            )
+            item.case, fixture_info = case, item._fixtureinfo
+            if not case.active:
+                item.add_marker(pytest.mark.skip(reason=f"{case.status} case"))
+            yield item
+
+    def _named_on_command_line(self) -> set[str]:
+        """When only node ids are asked for, the file's other items need not be built."""
+        parts = [argument.partition("::") for argument in self.config.args]
+        return {name for _, _, name in parts} if all(name for _, _, name in parts) else set()
+
+
+class Collector:
+    def __init__(self, plan: Plan) -> None:
+        self._files: dict[str, list[tuple[str, Case]]] = {}
+        real = {path: os.path.realpath(path) for path in {case.path for case in plan.collected}}
+        for case in sorted(plan.collected, key=lambda each: each.line):
+            self._files.setdefault(real[case.path], []).append((plan.names[case.id], case))
+        self._folders = {folder for path in real for folder in path.parents}
+
+    def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
+        """A folder of cases is collected even if it is called `build` or `dist`."""
+        if collection_path not in self._folders:
+            return None
+        passed_over = (
+            fnmatch(collection_path.name, each) for each in config.getini("norecursedirs")
+        )
+        return False if any(passed_over) else None
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
+        if file_path.suffix.lower() not in (".yaml", ".yml"):
+            return None
+        cases = self._files.get(os.path.realpath(file_path))
+        return CaseFile.from_parent(parent, path=file_path, cases=cases) if cases else None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        # Tags are marks only while items are chosen: a tag called `skip` or `timeout` must not act.
+        cases = [item for item in items if isinstance(item, CaseItem)]
+        tags = {tag for item in cases for tag in item.case.tags}
+        marks = {tag: pytest.Mark(tag, (), {}, _ispytest=True) for tag in tags}
+        for tag in sorted(tags):
+            config.addinivalue_line("markers", f"{tag}: golden cases with this tag")
+        for item in cases:
+            item.own_markers += [marks[tag] for tag in item.case.tags]
+            item.keywords.update(dict.fromkeys(item.case.tags, True))
+        yield
+        ours = set(map(id, marks.values()))
+        for item in cases:
+            item.own_markers[:] = [mark for mark in item.own_markers if id(mark) not in ours]
+        # Cases go last and together, so that no ordinary test patches things under a call in flight.
+        items.sort(key=lambda item: isinstance(item, CaseItem))

@@ -1,0 +1,51 @@
+"""--aigate-estimate: collects the cases, prints what running them would take, and stops."""
+
+from __future__ import annotations
+
+import asyncio
+
+import pytest
+
+from pytest_aigate.plugin.collection import CaseItem
+from pytest_aigate.plugin.plan import Plan
+from pytest_aigate.releases.base import SIDES, Side, StoredRelease
+from pytest_aigate.releases.python import FunctionRelease
+from pytest_aigate.releases.resolve import NamedRelease
+from pytest_aigate.reports.estimate import estimate_lines
+from pytest_aigate.running.estimate import estimate
+from pytest_aigate.runs.costs import earlier_costs
+from pytest_aigate.text import counted
+
+
+class Estimator:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._lines: list[str] = []
+        self._releases: dict[Side, NamedRelease] = plan.resolve_configured()
+        for side in plan.overridden:  # a fixture may start a server, so it is not run
+            self._releases[side] = NamedRelease(side, FunctionRelease(print, plan.project.root))
+        for named in self._releases.values():
+            if isinstance(named.release, StoredRelease):
+                named.release.open(plan.cases)
+                asyncio.run(named.release.close())
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        project = self._plan.project
+        cases = [
+            item.case for item in session.items if isinstance(item, CaseItem) and item.case.active
+        ]
+        releases = {side: self._releases[side] for side in SIDES if side in self._releases}
+        costs = earlier_costs(project.root, {side: each.name for side, each in releases.items()})
+        for side, named in releases.items():
+            if (fixed := named.release.settings.cost_per_call) is not None:
+                costs[side] = fixed
+        calls = estimate(cases, releases, project.settings, project.to_break)
+        self._lines = [counted(len(cases), "case"), *estimate_lines(calls, costs)]
+        session.testsfailed += self._plan.options.has("require_verdict")
+        return True
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.write_sep("=", "aigate: estimate", bold=True)
+        for line in self._lines:
+            terminalreporter.write_line(line)

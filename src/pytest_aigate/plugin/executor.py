@@ -1,0 +1,224 @@
+"""Runs the cases of one process, and sends their results to the controller on pytest's reports."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+
+import pytest
+
+from pytest_aigate.calling.budget import Budget
+from pytest_aigate.errors import ConfigError, RunStopped
+from pytest_aigate.gate.records import Note, ReleaseInfo, Stop
+from pytest_aigate.models import Record
+from pytest_aigate.plugin.briefing import ENTRIES_ATTRIBUTE, Briefing
+from pytest_aigate.plugin.collection import CaseItem
+from pytest_aigate.plugin.lookahead import CASES_PER_SLOT, LookAhead
+from pytest_aigate.plugin.plan import Plan
+from pytest_aigate.releases.base import Side, StoredRelease
+from pytest_aigate.releases.resolve import NamedRelease
+from pytest_aigate.reports.explanation import as_property, explain
+from pytest_aigate.running.engine import Engine
+from pytest_aigate.running.results import CaseResult
+from pytest_aigate.runs.journal import parse_entry, serialise
+from pytest_aigate.text import printable
+
+NO_CANDIDATE = "no candidate release: pass --aigate-candidate, or set it under [run] in gate.toml"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    failure: str | None = None
+    skip: str | None = None
+    result: CaseResult | None = None
+    """The whole trace, for --pdb."""
+
+
+class Executor:
+    def __init__(self, plan: Plan, briefing: Briefing) -> None:
+        self.plan = plan
+        self._briefing, self._privacy = briefing, plan.project.privacy
+        self._engine: Engine | None = None
+        self._look_ahead: LookAhead | None = None
+        self._given: Mapping[Side, object] | None = None
+        self._started: dict[str, Future[CaseResult]] = {}
+        self._outgoing: list[Record] = []
+        self._lanes_seen: set[int] = set()
+        self._stop_sent = False
+        self._obstacles: set[str] = set()
+
+    def outcome_of(self, item: pytest.Item, given: Mapping[Side, object]) -> Outcome:
+        if not isinstance(item, CaseItem):
+            pytest.fail("aigate_result is only for golden cases", pytrace=False)
+        briefing = self._briefing
+        if (
+            item.outcome
+        ):  # a rerun plugin is trying again, which must not turn a failure into a pass
+            return item.outcome
+        if given["candidate"] is None:
+            return Outcome(skip=NO_CANDIDATE)
+        if not briefing.runs_cases or briefing.stopped:
+            return Outcome(skip=f"the run stopped: {briefing.stopped}")
+        outcome = self._run(item, given)
+        item.outcome = replace(outcome, result=None)
+        return outcome
+
+    def _run(self, item: CaseItem, given: Mapping[Side, object]) -> Outcome:
+        engine, look_ahead = self._ready(item, given)
+        if not engine.caller.stopped:
+            for each in (item, *look_ahead.upcoming(item)):
+                self._start(engine, each)
+        started = self._started.pop(item.case.id, None)
+        result = started.result() if started else None
+        stop = engine.caller.stopped
+        if stop and not self._stop_sent:
+            self._stop_sent = True
+            self._outgoing.append(Stop(reason=stop.reason, message=str(stop), detail=stop.detail))
+        item.entries = [serialise(entry, self._privacy) for entry in self._outgoing]
+        self._outgoing.clear()
+        if item.case.id in self._briefing.finished:
+            return Outcome(failure=self._briefing.finished[item.case.id])
+        skip = f"the run stopped: {stop.reason}" if stop else None
+        return self._finish(item, result, skip) if result else Outcome(skip=skip)
+
+    def _start(self, engine: Engine, item: CaseItem) -> None:
+        case, project = item.case, self.plan.project
+        if case.id not in self._started and case.id not in self._briefing.finished:
+            waivers = project.policy.waivers
+            waived = (
+                project.policy.waived_checks(project.infos[case.id]) if waivers else frozenset()
+            )
+            self._started[case.id] = engine.submit(case, waived)
+
+    def _finish(self, item: CaseItem, result: CaseResult, skip: str | None) -> Outcome:
+        line = serialise(result, self._privacy)
+        item.entries = [*(item.entries or ()), line]
+        item.user_properties.append(("aigate", as_property(result, item.case)))
+        hard = any(check.hard for run in result.runs("candidate") for check in run.checks)
+        if result.missing and result.missing.kind == "stopped" and not hard:
+            return Outcome(skip=skip)
+        if result.diagnosis is None:
+            return Outcome(result=result)
+        masked = parse_entry(line)
+        assert isinstance(masked, CaseResult)
+        return Outcome(failure=explain(masked, item.case, self._privacy), result=masked)
+
+    def _ready(self, item: CaseItem, given: Mapping[Side, object]) -> tuple[Engine, LookAhead]:
+        project, lanes = self.plan.project, self._briefing.lanes
+        slots = self.plan.concurrency // lanes
+        if self._look_ahead is None:
+            allowed = project.settings.run.concurrent_fixtures
+            self._look_ahead = LookAhead(
+                item.session.items, lanes, _depth(item.config, slots), allowed
+            )
+        look_ahead = self._look_ahead
+        lane = look_ahead.lane_of(item)
+        if self._engine is None:
+            slots += lane < self.plan.concurrency % lanes
+            budget = Budget(
+                project.settings.tables.budget, 0.0, time.time() - self._briefing.started
+            )
+            self._engine = Engine(
+                project.settings, project.extensions, self._privacy, slots, budget
+            )
+        if lane not in self._lanes_seen:
+            self._lanes_seen.add(lane)
+            self._engine.caller.budget.share += self._share(item, look_ahead)
+        if given != self._given and not self._engine.caller.stopped:
+            self._given = given
+            self._use(self._engine, item, given)
+        if (obstacle := look_ahead.obstacle(item)) and obstacle not in self._obstacles:
+            self._obstacles.add(obstacle)
+            self._outgoing.append(Note(message=_ran_alone(obstacle)))
+        return self._engine, look_ahead
+
+    def _share(self, item: CaseItem, look_ahead: LookAhead) -> float:
+        """This lane's part of every limit, by the cases that it has left to run."""
+
+        def to_run(items: list[CaseItem]) -> int:
+            return sum(
+                each.case.active and each.case.id not in self._briefing.finished for each in items
+            )
+
+        everything = [each for each in item.session.items if isinstance(each, CaseItem)]
+        of_session = max(to_run(look_ahead.rest_of_lane(item)), 1) / max(to_run(everything), 1)
+        return of_session * len(self.plan.cases) / len(self.plan.project.cases)
+
+    def _use(self, engine: Engine, item: CaseItem, given: Mapping[Side, object]) -> None:
+        # Added after the release fixtures were set up, so it runs before they are torn down.
+        item.session.addfinalizer(self._cancel_what_is_left)
+        try:
+            releases = self.plan.resolve(given)
+            # Behind an overridden fixture, other folders' cases may be for another release.
+            cases = [item.case] if self.plan.overridden else self.plan.cases
+            stored = any(isinstance(each.release, StoredRelease) for each in releases.values())
+            engine.use(releases, self.plan.cases if stored else cases, self.plan.project.to_break)
+            self._outgoing += [self._describe(side, each) for side, each in releases.items()]
+        except ConfigError as error:
+            engine.stop(RunStopped("BAD_CONFIGURATION", "; ".join(error.problems)))
+
+    def _describe(self, side: Side, named: NamedRelease) -> ReleaseInfo:
+        release, fingerprint = named.release, named.fingerprint(self._privacy)
+        earlier = self._briefing.fingerprints.get(side)
+        if self._briefing.fingerprints and fingerprint not in (earlier or ()):
+            raise ConfigError(f"the run cannot be resumed: its {side} changed; start again")
+        return ReleaseInfo(
+            side=side,
+            name=named.name,
+            kind=release.kind,
+            fingerprint=fingerprint,
+            declared=release.settings.manifest,
+            manifest=release.manifest(),
+            deterministic=release.settings.deterministic,
+            stored=isinstance(release, StoredRelease),
+            stored_at=release.stored_at() if isinstance(release, StoredRelease) else None,
+        )
+
+    def _cancel_what_is_left(self) -> None:
+        if self._engine and self._started:
+            self._engine.cancel()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem):
+            if item.entries:
+                setattr(report, ENTRIES_ATTRIBUTE, item.entries)
+                item.entries = None
+            self._filter(report, hidden=self._privacy.hides_text or item.case.hidden)
+        return report
+
+    def _filter(self, report: pytest.TestReport, *, hidden: bool) -> None:
+        """What the application printed or logged, and a fixture's traceback, can hold anything."""
+        mask = self._privacy.mask
+        if report.sections:
+            report.sections = (
+                [] if hidden else [(n, printable(mask(text))) for n, text in report.sections]
+            )
+        if report.failed and not isinstance(report.longrepr, str):
+            text = str(report.longrepr)
+            if (masked := mask(text)) != text:
+                report.longrepr = masked
+
+    def pytest_unconfigure(self) -> None:
+        if self._engine:
+            self._engine.close()
+
+
+def _depth(config: pytest.Config, slots: int) -> int:
+    """Stopping early wastes the whole look-ahead."""
+    if config.getoption("usepdb", False) or config.getoption("trace", False):
+        return 0
+    stops_early = config.getoption("maxfail", 0) or config.getoption("stepwise", False)
+    return slots // 2 if stops_early else slots * CASES_PER_SLOT
+
+
+def _ran_alone(obstacle: str) -> str:
+    return (
+        f"Cases ran one at a time, because {obstacle} runs for each of them. If it does not "
+        "affect the releases, list it in concurrent_fixtures under [run]."
+    )

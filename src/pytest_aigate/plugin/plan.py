@@ -1,0 +1,80 @@
+"""What this pytest session is to run. Every process works it out alike, from the same files."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.gate.ledger import shard_of
+from pytest_aigate.golden.case import Case
+from pytest_aigate.plugin.options import Options
+from pytest_aigate.project import Project
+from pytest_aigate.releases.base import SIDES, Side
+from pytest_aigate.releases.resolve import NamedRelease, require_different
+from pytest_aigate.text import digest
+
+_NEEDS_A_CANDIDATE = ("baseline", "shard", "resume", "estimate", "allow_same")
+
+
+class Plan:
+    def __init__(self, project: Project, options: Options, overridden: Collection[Side]) -> None:
+        self.project, self.options, self.overridden = project, options, overridden
+        self.cases = shard_of(project.cases, options.shard)
+        """The approved cases that this session has to finish."""
+        inactive = [case for case in project.selected if not case.active]
+        self.collected = [*self.cases, *shard_of(inactive, options.shard)]
+        self.names = item_names([case.id for case in project.golden])
+        self._by_name = {self.names[case.id]: case for case in self.collected}
+        self.has_candidate = bool(project.settings.run.candidate) or "candidate" in overridden
+        if not self.has_candidate and any(map(options.has, _NEEDS_A_CANDIDATE)):
+            raise ConfigError(
+                "there is no candidate; pass --aigate-candidate, or set it under [run]"
+            )
+
+    def case_of(self, node_id: str) -> Case | None:
+        file, _, name = node_id.rpartition("::")
+        case = self._by_name.get(name.partition("@")[0])  # xdist 3.8 appends @group
+        return case if case and (file in ("", ".") or file.endswith(case.path.name)) else None
+
+    @cached_property
+    def concurrency(self) -> int:
+        """A hook that resets state is only safe alone, unless the user says otherwise."""
+        run = self.project.settings.run
+        unsaid = "concurrency" not in run.model_fields_set
+        return 1 if unsaid and self.project.extensions.before_call else run.concurrency
+
+    def resolve(self, given: Mapping[Side, object]) -> dict[Side, NamedRelease]:
+        releases = {
+            side: self.project.resolver.resolve(given[side], self._place(side))
+            for side in SIDES
+            if given.get(side) is not None
+        }
+        if len(releases) == len(SIDES) and not self.options.has("allow_same"):
+            require_different(releases["baseline"], releases["candidate"])
+        return releases
+
+    def resolve_configured(self) -> dict[Side, NamedRelease]:
+        """The releases that no fixture overrides, and so are known before any case runs."""
+        self.project.settings.source.require_environment("run")
+        run = self.project.settings.run
+        return self.resolve({s: getattr(run, s) for s in SIDES if s not in self.overridden})
+
+    def _place(self, side: Side) -> str:
+        if side in self.overridden:
+            return f"aigate_{side}"
+        if self.options.has(side):
+            return f"--aigate-{side}"
+        return self.project.settings.source.place(("run", side))
+
+
+def item_names(ids: Sequence[str]) -> dict[str, str]:
+    """Unique names of letters, digits, `_` and `-`: anything else breaks selection in some IDE."""
+    plain = {each: re.sub(r"[^\w-]+", "-", each)[:200] for each in ids}
+    uses = Counter(plain.values())
+    return {
+        each: name if uses[name] == 1 or name == each else f"{name}-{digest(each)[:8]}"
+        for each, name in plain.items()
+    }

@@ -1,0 +1,151 @@
+"""Makes the terminal, JUnit XML and pytest-json-report agree with the verdict."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pytest
+
+from pytest_aigate.gate.report import Report
+from pytest_aigate.plugin.plan import Plan
+from pytest_aigate.reports import junit, phrases, terminal
+from pytest_aigate.text import listed, printable
+
+TOLERATED = "tolerated"
+_NOT_FOR_THE_GATE_TESTCASE = (
+    "terminalreporter",
+    "session",
+    "lfplugin",
+    "stepwiseplugin",
+    "aigate-controller",
+)
+
+
+class Presenter:
+    def __init__(self, config: pytest.Config, plan: Plan, report_dir: Path) -> None:
+        self._config, self._plan, self._report_dir = config, plan, report_dir
+        self._report: Report | None = None
+        self._tolerated: dict[str, pytest.TestReport] = {}
+        self._missing: set[str] = set()
+        self._gate: pytest.TestReport | None = None
+        self._complaints: list[str] = []
+        config.pluginmanager.register(self, "aigate-presenter")
+
+    def complain(self, message: str) -> None:
+        self._complaints.append(message)
+
+    def present(
+        self, report: Report, failed: Sequence[pytest.TestReport], *, gate_decides: bool
+    ) -> None:
+        self._report = report
+        blocking = report.blocking_cases
+        missing = {case.id for case in report.cases if case.change == "missing"}
+        for each in failed:
+            case = self._plan.case_of(each.nodeid)
+            if case and gate_decides and case.id not in blocking:
+                self._tolerated[each.nodeid] = each
+            elif case and case.id in missing:
+                self._missing.add(self._plan.names[case.id])
+        if report.verdict or report.violations:
+            self._log_gate_testcase(report)
+        reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        if isinstance(reporter, pytest.TerminalReporter):
+            self._relabel(reporter)
+
+    def _log_gate_testcase(self, report: Report) -> None:
+        path = self._plan.project.settings.source.path
+        file = Path(os.path.relpath(path, self._config.rootpath)).as_posix()
+        manager = self._config.pluginmanager
+        excluded = [
+            plugin for name in _NOT_FOR_THE_GATE_TESTCASE if (plugin := manager.get_plugin(name))
+        ]
+        log = manager.subset_hook_caller("pytest_runtest_logreport", excluded)
+        reasons = [f"{phrases.rule_name(v)}: {v.message}" for v in report.violations if v.blocks]
+        text = printable("\n".join([phrases.title(report), *reasons[:50]]))
+        phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
+        for when in phases:
+            fails = when == "call" and bool(reasons)
+            each = pytest.TestReport(
+                f"{file}::gate",
+                (file, 0, "gate"),
+                {},
+                "failed" if fails else "passed",
+                text if fails else None,
+                when,
+                user_properties=[("aigate_verdict", report.verdict or "none")],
+            )
+            self._gate = each if fails else self._gate
+            log(report=each)
+
+    def _relabel(self, reporter: pytest.TerminalReporter) -> None:
+        if self._tolerated:
+            tolerated = set(map(id, self._tolerated.values()))
+            failed = [
+                each for each in reporter.stats.pop("failed", []) if id(each) not in tolerated
+            ]
+            reporter.stats |= {"failed": failed} if failed else {}
+            reporter._add_stats(TOLERATED, list(self._tolerated.values()))
+        if self._gate and not reporter.stats.get("failed"):  # the last line must not be green
+            reporter._add_stats("failed", [self._gate])
+        reporter._set_main_color()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(
+        self, terminalreporter: pytest.TerminalReporter
+    ) -> Generator[None, None, None]:
+        if self._tolerated and self._config.get_verbosity() > 0:
+            terminalreporter.write_sep("=", "TOLERATED")
+            for each in self._tolerated.values():
+                terminalreporter.write_line(f"{each.longreprtext}\n")
+        yield
+        if self._report:
+            self._write_summary(terminalreporter, self._report)
+        for complaint in self._complaints:
+            terminalreporter.write_line(complaint, red=True, bold=True)
+
+    def _write_summary(self, reporter: pytest.TerminalReporter, report: Report) -> None:
+        colour: dict[str, Any] = {terminal.colour_of(report.verdict): True}
+        reporter.write_sep("=", f"aigate: {phrases.title(report)}", bold=True, **colour)
+        lines = terminal.summary(report, min(self._config.get_terminal_writer().fullwidth, 120))
+        if self._tolerated:
+            ids = sorted(case.id for each in self._tolerated if (case := self._plan.case_of(each)))
+            lines.append(
+                terminal.Line(printable(f"Tolerated failures (-v shows them): {listed(ids, 3)}"))
+            )
+        here = self._config.invocation_params.dir
+        shown = (
+            self._report_dir.relative_to(here)
+            if self._report_dir.is_relative_to(here)
+            else self._report_dir
+        )
+        for line in (*lines, terminal.Line(f"Reports: {shown}{os.sep}")):
+            markup = {line.colour: True} if line.colour else {}
+            reporter.write_line(terminal.fit_encoding(line.text), bold=line.bold, **markup)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
+        for test in json_report.get("tests", ()):
+            if test["nodeid"] in self._tolerated and test["outcome"] == "failed":
+                test["outcome"] = test["call"]["outcome"] = TOLERATED
+        counts = json_report["summary"]
+        if moved := min(len(self._tolerated), counts.get("failed", 0)):
+            counts[TOLERATED] = moved
+            if left := counts.pop("failed") - moved:
+                counts["failed"] = left
+
+    def rewrite_junit(self) -> None:
+        written = self._config.getoption("xmlpath", None)
+        keep_properties = self._plan.project.settings.tables.report.junit_properties
+        if written and (self._tolerated or self._missing or not keep_properties):
+            path = self._config.invocation_params.dir / os.path.expanduser(
+                os.path.expandvars(written)
+            )
+            names = {
+                self._plan.names[c.id]
+                for each in self._tolerated
+                if (c := self._plan.case_of(each))
+            }
+            junit.rewrite(path, names, self._missing, keep_properties=keep_properties)

@@ -1,0 +1,222 @@
+"""A project, loaded: its settings, extensions and golden set. The plugin and the CLI start here."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, date, datetime
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from pytest_aigate.config.load import load_settings
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.evaluators.base import Evaluator
+from pytest_aigate.extensions import Extensions
+from pytest_aigate.gate.policy import Policy, read_policy
+from pytest_aigate.gate.records import DatasetInfo, RunStart, Setup, Stop
+from pytest_aigate.golden.case import Case, CaseInfo
+from pytest_aigate.golden.golden_set import case_files, load_cases, read_files, shown_path
+from pytest_aigate.golden.lock import Drift, Lock, dataset_hash, lock_path, read_lock
+from pytest_aigate.golden.selection import select
+from pytest_aigate.metrics import CORE_METRICS, WIN_METRICS, Metric
+from pytest_aigate.privacy import Privacy
+from pytest_aigate.releases.resolve import Resolver
+from pytest_aigate.running.stopping import disagreements_to_break
+from pytest_aigate.runs.journal import new_run_id
+from pytest_aigate.text import digest
+
+
+class Project:
+    """Making one needs no release, judge or key. Whatever a run needs is checked by `prepare`."""
+
+    def __init__(
+        self,
+        config: Path,
+        manager: pluggy.PluginManager,
+        profile: str | None = None,
+        run_overrides: Mapping[str, object] | None = None,
+    ) -> None:
+        self.extensions = Extensions(manager)
+        self.settings = load_settings(config, self.extensions.tables, profile, run_overrides)
+        self.root = self.settings.root
+        self.privacy = Privacy(self.settings.tables.report.text, self.extensions.redactors)
+        self.privacy.add_secrets(self.settings.source.secrets)
+        self.resolver = Resolver(self.settings, self.extensions.release_kinds, self.privacy)
+        self.resolver.check_tables()
+        self.today = date.today()
+        self.metrics: dict[str, Metric] = dict(CORE_METRICS)
+
+    @cached_property
+    def golden(self) -> list[Case]:
+        """Every case, drafts included."""
+        folder = self.root / self.settings.run.golden
+        if not folder.exists():
+            place = self.settings.source.place(("run", "golden"))
+            raise ConfigError(
+                f"{place}: {folder} does not exist; create it, or name your cases' folder"
+            )
+        return load_cases(read_files(case_files(folder)), self.root, self.extensions.evaluators)
+
+    @cached_property
+    def selected(self) -> list[Case]:
+        """Those that the profile and the options select, drafts included."""
+        return select(self.golden, self.settings.run)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """What a complete run covers."""
+        return [case for case in self.selected if case.active]
+
+    @cached_property
+    def to_break(self) -> int:
+        return disagreements_to_break(len(self.cases))
+
+    @cached_property
+    def infos(self) -> dict[str, CaseInfo]:
+        """Of every approved case."""
+        files = {path: shown_path(path, self.root) for path in {case.path for case in self.golden}}
+        shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+        return {c.id: self._info(c, files[c.path], shared) for c in self.golden if c.active}
+
+    def _info(
+        self, case: Case, file: str, shared: dict[tuple[str, ...], tuple[str, ...]]
+    ) -> CaseInfo:
+        def once(names: Iterator[str] | tuple[str, ...]) -> tuple[str, ...]:
+            distinct = tuple(dict.fromkeys(names))
+            return shared.setdefault(distinct, distinct)
+
+        hard = (
+            check.key
+            for check in case.checks
+            if check.hard or check.evaluator.can_fail_hard(check.expected, case.risk)
+        )
+        oldest = self.settings.run.max_case_age_days
+        return CaseInfo(
+            id=case.id,
+            tags=once(case.tags),
+            risk=case.risk,
+            checks=once(case.counted_checks),
+            hard=once(hard),
+            metrics=once(self._metrics_of(case)),
+            dataset=case.dataset.id if case.dataset else None,
+            source=case.source,
+            version=case.version,
+            hash=case.hash,
+            file=file,
+            line=case.line,
+            hidden=case.hidden,
+            stale=bool(oldest and case.reviewed and (self.today - case.reviewed).days > oldest),
+        )
+
+    def _metrics_of(self, case: Case) -> Iterator[str]:
+        for check in case.checks:
+            evaluator = check.evaluator
+            own = WIN_METRICS if evaluator.compares else (evaluator.score_metric,)
+            for metric in (*own, *evaluator.metrics(check.expected, case.task_type, self.settings)):
+                yield self.metrics.setdefault(metric.name, metric).name
+            if evaluator.judged:
+                yield "review_rate"
+
+    @cached_property
+    def policy(self) -> Policy:
+        golden = list(self.infos.values())
+        evaluators = self.extensions.evaluators.values()
+        # With these known, a rule on one that no case produces is told so, and not called unknown.
+        possible = {
+            m.name: m for each in evaluators for m in (each.score_metric, *each.all_metrics)
+        }
+        return read_policy(
+            self.settings,
+            possible | self.metrics,
+            golden,
+            [self.infos[case.id] for case in self.cases],
+            self.today,
+            {case.id for case in self.golden if not case.active},
+        )
+
+    def prepare(self, cases: Sequence[Case]) -> None:
+        """Raise ConfigError if these cases could not be run and gated as configured."""
+        for table in ("run", "gate", "budget", "report", "prices", "waivers"):
+            self.settings.source.require_environment(table)
+        problems: dict[str, str] = {}
+        for case in cases:
+            for check in case.checks:
+                try:
+                    check.evaluator.prepare(check.expected, case.task_type, self.settings)
+                except ConfigError as error:
+                    place = f"{shown_path(case.path, self.root)}:{case.line}: {check.key}"
+                    problems.setdefault(str(error), place)
+        if problems:
+            raise ConfigError(*(f"{place}: {problem}" for problem, place in problems.items()))
+
+    def lock_breach(self) -> Stop | None:
+        config = self.settings.source.path
+        locked = read_lock(config)
+        drift = locked and Drift.between(locked, Lock.of(self.golden)).describe()
+        if not drift:
+            return None
+        fix = "if that is intended, run `aigate lock`"
+        message = f"the cases differ from {lock_path(config).name} ({drift}); {fix}"
+        return Stop(reason="DATASET_CHANGED", message=message)
+
+    def run_start(self, options: Sequence[str] = ()) -> RunStart:
+        """The first record of a complete run."""
+        now, run, policy = datetime.now(UTC), self.settings.run, self.policy
+        used = self.evaluators_in_use
+        manifest: dict[str, Any] = {
+            each.key: {"id": each.id or each.key, "version": each.version}
+            | each.manifest(self.settings)
+            for each in used
+        }
+        setup = Setup(
+            version=version("pytest-aigate"),
+            profile=self.settings.profile,
+            options=list(options),
+            config=self.settings.source.text,
+            config_hash=digest(self.privacy.mask_secrets(self.settings.source.text)),
+            repetitions=run.repetitions,
+            high_risk_repetitions=run.high_risk_repetitions,
+            confirm=run.confirm,
+            to_break=self.to_break,
+            review_exit_code=run.review_exit_code,
+            evaluators=manifest,
+            evaluators_hash=digest(manifest),
+        )
+        return RunStart(
+            run_id=new_run_id(now),
+            started_at=now,
+            setup=setup,
+            policy=policy,
+            metrics=[metric for name, metric in self.metrics.items() if name not in CORE_METRICS],
+            datasets=self.datasets(),
+            skipped=Counter(case.status for case in self.selected if not case.active),
+            caveats=list(dict.fromkeys(c for each in used for c in each.caveats(self.settings))),
+            cases=[self.infos[case.id] for case in self.cases],
+        )
+
+    @cached_property
+    def evaluators_in_use(self) -> list[Evaluator[Any]]:
+        keys = {check.key for case in self.cases for check in case.checks}
+        return [each for key, each in self.extensions.evaluators.items() if key in keys]
+
+    def datasets(self) -> list[DatasetInfo]:
+        """Those that the run draws on. A hash covers the whole dataset, as in the lock."""
+        infos = []
+        for dataset in dict.fromkeys(case.dataset for case in self.cases):
+            whole = [case for case in self.golden if case.active and case.dataset == dataset]
+            chosen = [case for case in self.cases if case.dataset == dataset]
+            infos.append(
+                DatasetInfo(
+                    id=dataset.id if dataset else None,
+                    version=dataset.version if dataset else None,
+                    hash=dataset_hash(whole),
+                    cases=len(chosen),
+                    tags=dict(sorted(Counter(tag for case in chosen for tag in case.tags).items())),
+                    hidden=bool(dataset and dataset.hidden),
+                )
+            )
+        return infos

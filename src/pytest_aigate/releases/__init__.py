@@ -1,0 +1,1 @@
+"""The ways to call a release, and what comes back."""

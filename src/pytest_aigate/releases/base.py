@@ -1,0 +1,144 @@
+"""The interface of a release kind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BeforeValidator, JsonValue
+
+from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.golden.case import Case
+from pytest_aigate.models import Count, NonNegative, Positive, Strict
+from pytest_aigate.releases.reply import Reply
+
+Side = Literal["baseline", "candidate"]
+SIDES: tuple[Side, Side] = ("baseline", "candidate")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """All that a release is told. It never sees `expect`."""
+
+    side: Side
+    case_id: str
+    call_id: str
+    """New for every attempt."""
+    input: JsonValue
+    context: dict[str, JsonValue]
+    conversation_id: str
+    """The same for all turns of one run of a case."""
+    turn: int = 0
+
+    def payload(self) -> dict[str, JsonValue]:
+        return {
+            "case_id": self.case_id,
+            "call_id": self.call_id,
+            "input": self.input,
+            "context": self.context,
+        }
+
+
+def _manifest_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class CallSettings(Strict):
+    """What every endpoint takes, a judge's too."""
+
+    timeout_s: Positive = 60
+    """The longest that one call may take."""
+    retries: Count = 2
+    """Further attempts after an infrastructure error."""
+    requests_per_minute: Positive | None = None
+    """The most calls a minute, over all workers."""
+    cost_per_call: NonNegative | None = None
+    """The cost of a call whose reply gives none."""
+
+
+class ReleaseSettings(CallSettings):
+    """The keys of `[releases.NAME]` that all kinds share. Subclass it to add a kind's own."""
+
+    manifest: dict[str, Annotated[str, BeforeValidator(_manifest_text)]] = {}
+    """What this release is declared to be. An echoed value that differs stops the run."""
+    deterministic: bool = False
+    """Call it once for each case, and reuse the reply."""
+
+
+S = TypeVar("S", bound=ReleaseSettings)
+
+
+class Release(Generic[S]):
+    kind: ClassVar[str]
+    settings_model: ClassVar[type[ReleaseSettings]] = ReleaseSettings
+    short_form: ClassVar[str] = ""
+    """An example of the kind's short form, for messages."""
+
+    def __init__(self, settings: S, root: Path) -> None:
+        """Only keep the arguments: `open` does the work. `root` is the folder of gate.toml."""
+        self.settings = settings
+        self.root = root
+
+    @classmethod
+    def parse_short_form(cls, text: str) -> dict[str, Any] | None:
+        """The settings that `text` stands for, or None if it is another kind's."""
+        return None
+
+    def identity(self) -> dict[str, Any]:
+        """What is being called. Two releases with the same identity are the same release."""
+        return self.settings.model_dump(mode="json", exclude=set(ReleaseSettings.model_fields))
+
+    def is_same(self, other: Release[Any]) -> bool:
+        return (self.kind, self.identity()) == (other.kind, other.identity())
+
+    def secrets(self) -> list[str]:
+        """Values to mask, beyond those that gate.toml shows to be credentials."""
+        return []
+
+    def manifest(self) -> dict[str, str]:
+        """What the kind itself knows about the release, after `open`."""
+        return {}
+
+    def open(self, cases: Sequence[Case]) -> None:
+        """Get ready, or raise ConfigError. Both releases are opened before either is called."""
+
+    async def call(self, call: Call) -> object:
+        """Return text or a reply object. Any exception but InfrastructureError fails the run."""
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        """Runs on the same event loop as `call`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """One run of a case on one release, before it is checked."""
+
+    replies: list[Reply]
+    """One for each turn that was answered."""
+    error: str | None = None
+    erred: bool = False
+    timeout_ms: float | None = None
+    stored_checks: list[CheckResult] | None = None
+    """Results to keep in place of checking again, because the stored replies were masked."""
+
+
+class StoredRelease(Release[S]):
+    """Holds a finite number of runs of each case, and makes no calls."""
+
+    def stored_runs(self, case: Case) -> int:
+        raise NotImplementedError
+
+    def runs_available(self, case: Case) -> float:
+        stored = self.stored_runs(case)
+        return math.inf if stored and self.settings.deterministic else stored
+
+    def replay(self, case: Case, index: int) -> Answer:
+        raise NotImplementedError
+
+    def stored_at(self) -> datetime | None:
+        return None

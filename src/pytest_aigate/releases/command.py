@@ -1,0 +1,82 @@
+"""A release that is a command: JSON on stdin, the reply on stdout."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from pytest_aigate.calling.processes import OutputTooLarge, run_process
+from pytest_aigate.errors import ApplicationError, ConfigError, InfrastructureError
+from pytest_aigate.golden.case import Case
+from pytest_aigate.privacy import names_credential
+from pytest_aigate.releases.base import Call, Release, ReleaseSettings
+from pytest_aigate.releases.mapping import ReplyMapping, map_reply
+from pytest_aigate.releases.reading import parse_body, too_large
+from pytest_aigate.releases.reply import MAX_REPLY_BYTES
+from pytest_aigate.text import clip, describe, quoted
+
+TEMPORARY_FAILURE = 75  # EX_TEMPFAIL of sysexits.h
+
+
+def _split(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Argv = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(_split, json_schema_input_type=str | list[str])
+]
+
+
+class CommandSettings(ReleaseSettings):
+    argv: Argv
+    """Run in the folder of gate.toml, with no shell."""
+    reply: ReplyMapping = {}
+    """A JSONPath for each reply key."""
+
+
+class CommandRelease(Release[CommandSettings]):
+    kind = "command"
+    settings_model = CommandSettings
+    short_form = "cmd:COMMAND"
+
+    @classmethod
+    def parse_short_form(cls, text: str) -> dict[str, Any] | None:
+        return {"argv": text.removeprefix("cmd:")} if text.startswith("cmd:") else None
+
+    def secrets(self) -> list[str]:
+        """The values of arguments such as `--token VALUE` and `API_KEY=VALUE`."""
+        argv = self.settings.argv
+        pairs = [
+            (name, value) for name, value in zip(argv, argv[1:], strict=False) if name[:1] == "-"
+        ]
+        pairs += [(name, value) for name, _, value in (each.partition("=") for each in argv)]
+        return [value for name, value in pairs if "=" not in name and names_credential(name)]
+
+    def open(self, cases: Sequence[Case]) -> None:
+        program = self.settings.argv[0]
+        if not shutil.which(self.root / program if os.path.dirname(program) else program):
+            raise ConfigError(
+                f"the command '{program}' is not an executable on PATH or under {self.root}; "
+                "install it or correct its name"
+            )
+
+    async def call(self, call: Call) -> object:
+        request = quoted(call.payload()).encode() + b"\n"
+        try:
+            done = await run_process(self.settings.argv, request, self.root, MAX_REPLY_BYTES)
+        except OutputTooLarge:
+            raise too_large() from None
+        except OSError as error:
+            raise InfrastructureError(f"the command did not start: {describe(error)}") from None
+        if done.status:
+            last_lines = " ".join(done.stderr.strip().splitlines()[-3:])
+            message = f"exit status {done.status}: {clip(last_lines, 1000)}".removesuffix(": ")
+            kind = InfrastructureError if done.status == TEMPORARY_FAILURE else ApplicationError
+            raise kind(message)
+        body = parse_body(done.stdout.removesuffix("\n").removesuffix("\r"))
+        return map_reply(self.settings.reply, body)

@@ -1,0 +1,115 @@
+"""A release that is a Python function, sync or async."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from pytest_aigate.calling.threads import run_user_code
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.golden.case import Case
+from pytest_aigate.releases.base import Call, Release, ReleaseSettings
+from pytest_aigate.text import describe, digest
+
+
+def _target(target: str) -> str:
+    module, _, function = target.partition(":")
+    if not module or not function or "/" in module or module.endswith(".py"):
+        raise ValueError("write it as package.module:function")
+    return target
+
+
+class PythonSettings(ReleaseSettings):
+    target: Annotated[str, AfterValidator(_target)]
+    """package.module:function, importable from the folder of gate.toml."""
+
+
+class PythonRelease(Release[PythonSettings]):
+    kind = "python"
+    settings_model = PythonSettings
+    short_form = "python:MODULE:FUNCTION"
+
+    @classmethod
+    def parse_short_form(cls, text: str) -> dict[str, Any] | None:
+        return {"target": text.removeprefix("python:")} if text.startswith("python:") else None
+
+    def _load(self) -> Any:
+        if str(self.root) not in sys.path:
+            sys.path.insert(0, str(self.root))
+        try:
+            return pkgutil.resolve_name(self.settings.target)
+        except (Exception, SystemExit) as error:
+            raise ConfigError(
+                f"{self.settings.target} cannot be imported ({describe(error)}); "
+                f"it must be importable from {self.root}"
+            ) from None
+
+    def open(self, cases: Sequence[Case]) -> None:
+        self._function = function = self._load()
+        if not callable(function):
+            raise ConfigError(f"{self.settings.target} is not a function; name one")
+        self._is_async = inspect.iscoroutinefunction(function)
+        self._takes_context = False
+        with suppress(ValueError):  # some built-in functions have no signature
+            signature = inspect.signature(function)
+            self._takes_context = "context" in signature.parameters or any(
+                each.kind is each.VAR_KEYWORD for each in signature.parameters.values()
+            )
+            try:
+                signature.bind(None, **({"context": None} if self._takes_context else {}))
+            except TypeError as error:
+                raise ConfigError(
+                    f"{self.settings.target} cannot be called ({error}); "
+                    "it should take (input) or (input, context)"
+                ) from None
+
+    def manifest(self) -> dict[str, str]:
+        """Lets a resumed run notice an edit, at least to the function's own module."""
+        with suppress(OSError, TypeError, KeyError):
+            return {
+                "content_hash": digest(
+                    inspect.getsource(sys.modules[self.settings.target.partition(":")[0]])
+                )
+            }
+        return {}
+
+    async def call(self, call: Call) -> object:
+        # Copies, so that a function that changes its arguments cannot change the next run's.
+        extra = {"context": deepcopy(call.context)} if self._takes_context else {}
+        bound = partial(self._function, deepcopy(call.input), **extra)
+        returned = await run_user_code(bound, is_async=self._is_async)
+        if isinstance(returned, AsyncIterator):
+            return await run_user_code(partial(_join, returned), is_async=True)
+        if isinstance(returned, Iterator):
+            return await run_user_code(partial("".join, returned))
+        return returned
+
+
+async def _join(pieces: AsyncIterator[str]) -> str:
+    return "".join([piece async for piece in pieces])
+
+
+class FunctionRelease(PythonRelease):
+    """A function that a fixture gave, which need not be importable."""
+
+    def __init__(self, function: Callable[..., object], root: Path) -> None:
+        named = function if hasattr(function, "__qualname__") else type(function)
+        super().__init__(PythonSettings(target=f"{named.__module__}:{named.__qualname__}"), root)
+        self._given = function
+
+    def _load(self) -> Any:
+        return self._given
+
+    def is_same(self, other: Release[Any]) -> bool:
+        if isinstance(other, FunctionRelease):  # closures of one factory share a name
+            return self._given == other._given
+        return super().is_same(other)

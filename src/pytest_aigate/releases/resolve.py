@@ -1,0 +1,122 @@
+"""From a name, short form, table or function to a release."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from pytest_aigate.config.settings import Settings
+from pytest_aigate.config.source import Source, credentials_in
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.privacy import Privacy
+from pytest_aigate.releases.base import Release
+from pytest_aigate.releases.python import FunctionRelease
+from pytest_aigate.text import digest, suggestion
+from pytest_aigate.validation import dotted, flaws
+
+
+@dataclass(frozen=True)
+class NamedRelease:
+    name: str
+    release: Release[Any]
+
+    def fingerprint(self, privacy: Privacy) -> str:
+        """Covers every resolved value but credentials, so that rotating a key changes nothing."""
+        release = self.release
+        shared = release.settings.model_dump(include={"manifest", "deterministic", "cost_per_call"})
+        values = [release.kind, release.identity(), release.manifest(), shared]
+        return digest(privacy.mask_secrets(repr(values)))
+
+
+class Resolver:
+    def __init__(
+        self, settings: Settings, kinds: Mapping[str, type[Release[Any]]], privacy: Privacy
+    ) -> None:
+        self._settings, self._kinds, self._privacy = settings, kinds, privacy
+
+    def check_tables(self) -> None:
+        """Refuse mistakes in every `[releases.NAME]`, used or not."""
+        problems: list[str] = []
+        for name in self._settings.tables.releases:
+            if not self._settings.source.unset_under("releases", name):
+                try:
+                    self._from_name(name)
+                except ConfigError as error:
+                    problems += error.problems
+        if problems:
+            raise ConfigError(*problems)
+
+    def resolve(self, given: object, place: str) -> NamedRelease:
+        if isinstance(given, str) and given in self._settings.tables.releases:
+            named = NamedRelease(given, self._from_name(given))
+        elif isinstance(given, str):
+            named = NamedRelease(given, self._from_short_form(given, place))
+        elif isinstance(given, Mapping):
+            named = NamedRelease(place, self._from_table(self._expanded(given), place))
+        elif isinstance(given, Release):
+            named = NamedRelease(given.kind, given)
+        elif callable(given):
+            release = FunctionRelease(given, self._settings.root)
+            named = NamedRelease(f"python:{release.settings.target}", release)
+        else:
+            raise ConfigError(
+                f"{place}: a {type(given).__name__} is not a release; "
+                "give a name, a short form, a table or a function"
+            )
+        self._privacy.add_secrets(named.release.secrets())
+        return NamedRelease(self._privacy.mask_secrets(named.name), named.release)
+
+    def _from_name(self, name: str) -> Release[Any]:
+        self._settings.source.require_environment("releases", name)
+        return self._from_table(self._settings.tables.releases[name], None, name)
+
+    def _from_short_form(self, text: str, place: str) -> Release[Any]:
+        self._privacy.add_secrets(credentials_in(text))
+        for kind in self._kinds.values():
+            try:
+                table = kind.parse_short_form(text)
+            except ValueError as error:
+                raise ConfigError(f"{place}: '{text}': {error}") from None
+            if table is not None:
+                return self._from_table({"kind": kind.kind} | table, place)
+        names = self._settings.tables.releases
+        forms = ", ".join(kind.short_form for kind in self._kinds.values() if kind.short_form)
+        named = f"{suggestion(text, names)} Or " if names else f"add [releases.{text}], or "
+        raise ConfigError(
+            f"{place}: there is no release '{text}'; {named}use a short form: {forms}"
+        )
+
+    def _expanded(self, table: Mapping[str, Any]) -> dict[str, Any]:
+        source = Source(self._settings.source.path)
+        expanded: dict[str, Any] = source.expand(dict(table))
+        source.require_environment()
+        self._privacy.add_secrets(source.secrets)
+        return expanded
+
+    def _from_table(self, table: dict[str, Any], place: str | None, name: str = "") -> Release[Any]:
+        def problem(path: tuple[str | int, ...], message: str) -> str:
+            if place is None:
+                return f"{self._settings.source.place(('releases', name, *path))}: {message}"
+            return f"{place}: {dotted(path)}: {message}" if path else f"{place}: {message}"
+
+        keys = dict(table)
+        written = str(keys.pop("kind", ""))
+        kind = self._kinds.get(written) or self._kinds.get(written.lower())
+        if kind is None:
+            what = f"unknown kind '{written}'" if written else "'kind' is missing"
+            raise ConfigError(problem(("kind",), f"{what}; {suggestion(written, self._kinds)}"))
+        try:
+            return kind(kind.settings_model.model_validate(keys), self._settings.root)
+        except ValidationError as error:
+            raise ConfigError(*(problem(f.path, f.message) for f in flaws(error, keys))) from None
+
+
+def require_different(baseline: NamedRelease, candidate: NamedRelease) -> None:
+    if baseline.release.is_same(candidate.release):
+        raise ConfigError(
+            f"the baseline ({baseline.name}) and the candidate ({candidate.name}) are the same "
+            "release; change one, or pass --aigate-allow-same to measure noise"
+        )

@@ -1,0 +1,32 @@
+"""An estimate as lines of text."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from pytest_aigate.gate.figures import money
+from pytest_aigate.reports.terminal import aligned
+from pytest_aigate.running.estimate import LIKELY_TROUBLED, Estimate
+
+
+def estimate_lines(estimate: Estimate, cost_of_a_call: Mapping[str, float | None]) -> list[str]:
+    totals = [sum(column) for column in zip(*estimate.calls.values(), strict=True)] or [0, 0, 0]
+    table = [["", "least", "likely", "most"]]
+    for role, calls in (*estimate.calls.items(), ("all", totals)):
+        table.append([f"{role} calls", *(f"{each:,.0f}" for each in calls)])
+    unknown = []
+    for role, calls in estimate.calls.items():
+        if (cost := cost_of_a_call.get(role)) is not None:
+            table.append([f"{role} cost", *(money(cost * each) for each in calls)])
+        elif calls[-1]:
+            unknown.append(role)
+    lines = aligned(table)
+    if unknown:
+        lines.append(
+            f"Cost unknown for: {', '.join(unknown)}. It comes from cost_per_call or an earlier run."
+        )
+    return [
+        *lines,
+        f"Likely assumes that {LIKELY_TROUBLED:.0%} of cases need confirming.",
+        "Retries and the judge's cache are not counted. Nothing was called.",
+    ]

@@ -1,0 +1,126 @@
+"""What a failed case says for itself, and its results as a property for dashboards."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+
+from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.golden.case import Case
+from pytest_aigate.privacy import Privacy
+from pytest_aigate.releases.base import SIDES, Side
+from pytest_aigate.reports.phrases import HOW_TO_SEE_TEXT
+from pytest_aigate.running.diagnosis import telling_pair
+from pytest_aigate.running.results import CaseResult, Run
+from pytest_aigate.text import clip, counted, printable, quoted
+
+_EXCERPT = 400
+_LOST_TO = {
+    "infrastructure": "the {side} could not be reached",
+    "evaluator": "an evaluator failed on the {side}'s reply",
+    "stopped": "the run stopped",
+}
+
+
+def explain(result: CaseResult, case: Case, privacy: Privacy) -> str | None:
+    """None when the candidate passed every run. `result` has been masked."""
+    pair = telling_pair(result, case.counted_checks)
+    if pair is None and result.missing is None:
+        return None
+    hidden = privacy.hides_text or case.hidden
+    result = privacy.shared(result, hide=case.hidden)
+    rows: list[tuple[str, str]] = []
+    if not hidden:
+        rows += [("about", privacy.mask(case.description))] if case.description else []
+        rows.append(("input", _excerpt(result.input)))
+    if result.missing:
+        cause = _LOST_TO[result.missing.kind].format(side=result.missing.side)
+        headline = f"{case.id} is missing: {cause}"
+        rows += [] if hidden else [("cause", clip(result.missing.message, 2 * _EXCERPT))]
+    else:
+        headline = _headline(result, case)
+    if pair := telling_pair(result, case.counted_checks):
+        rows += _failed_checks(pair.candidate, hidden=hidden)
+        if not hidden:
+            reference = result.expected.get("reference")
+            rows += [("reference", _excerpt(reference))] if reference else []
+            rows += [(side, _answer(run)) for side in SIDES[::-1] if (run := pair.run(side))]
+        if (diagnosis := result.diagnosis) and diagnosis.component != "generation":
+            difference = f": {diagnosis.difference}" if diagnosis.difference and not hidden else ""
+            rows.append(("component", diagnosis.component + difference))
+    width = max((len(label) for label, _ in rows), default=0)
+    lines = [
+        headline,
+        *(f"  {label:<{width}}  {' '.join(text.splitlines())}" for label, text in rows),
+    ]
+    if hidden:
+        lines.append("  Its dataset is hidden." if case.hidden else f"  {HOW_TO_SEE_TEXT}")
+    return printable("\n".join(lines))
+
+
+def _counts(result: CaseResult, side: Side, case: Case) -> tuple[int, int]:
+    runs = list(result.runs(side, "screening", "confirmation", "solo", "high_risk"))
+    counted_checks = case.counted_checks
+    return sum(run.error is None and run.passes(counted_checks) is not False for run in runs), len(
+        runs
+    )
+
+
+def _headline(result: CaseResult, case: Case) -> str:
+    passed, runs = _counts(result, "candidate", case)
+    headline = f"{case.id}: the candidate failed {runs - passed} of {counted(runs, 'run')}"
+    passed, runs = _counts(result, "baseline", case)
+    return f"{headline}; the baseline passed {passed} of {runs}" if runs else headline
+
+
+def _failed_checks(run: Run | None, *, hidden: bool) -> Iterator[tuple[str, str]]:
+    if run is None:
+        return
+    failed = [check for check in run.checks if check.outcome in ("failed", "undecided")]
+    if run.error is not None and hidden:
+        yield "candidate", "gave no reply"
+    elif run.error is None and not failed:
+        yield "checks", "none applied to the reply, which is not a pass"
+    for check in failed:
+        what = check.outcome if hidden else clip(check.message, 2 * _EXCERPT) or check.outcome
+        yield _label(check), f"{what} (hard)" if check.hard else what
+
+
+def _label(check: CheckResult) -> str:
+    return check.check if check.turn is None else f"{check.check}, turn {check.turn + 1}"
+
+
+def _answer(run: Run) -> str:
+    if run.error is not None:
+        return f"no reply: {clip(run.error, 2 * _EXCERPT)}"
+    failed = (check.turn for check in run.checks if check.outcome == "failed")
+    turn = next(failed, None)
+    return _excerpt(run.replies[-1 if turn is None else turn].output)
+
+
+def _excerpt(value: object) -> str:
+    """Both ends of a long text, since the conclusion tends to come last."""
+    text = quoted(value)
+    if len(text) <= _EXCERPT:
+        return text
+    return f"{text[: _EXCERPT // 2]} … {text[-_EXCERPT // 2 :]}"
+
+
+def as_property(result: CaseResult, case: Case) -> str:
+    """Names and figures only, as one ASCII string: xdist loses a test over anything richer."""
+    summary: dict[str, object] = {"case": case.id}
+    if result.missing:
+        summary["missing"] = result.missing.kind
+    for side in SIDES:
+        checks: dict[str, dict[str, list[object]]] = {}
+        for run in result.runs(side):
+            for check in run.checks:
+                entry = checks.setdefault(_label(check), {"outcomes": [], "scores": []})
+                entry["outcomes"].append(check.outcome)
+                entry["scores"].append(check.score)
+        passed, runs = _counts(result, side, case)
+        if runs or checks:
+            summary[side] = {"runs": runs, "passed": passed, "checks": checks}
+    if winners := [each.winner for pair in result.pairs for each in pair.comparisons]:
+        summary["winners"] = winners
+    return json.dumps(summary, separators=(",", ":"))

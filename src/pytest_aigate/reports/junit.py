@@ -1,0 +1,47 @@
+"""Corrects the JUnit XML that pytest wrote, once the verdict is known."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from xml.etree import ElementTree
+
+from pytest_aigate.files import write_whole
+
+
+def rewrite(
+    path: Path, tolerated: Collection[str], missing: Collection[str], *, keep_properties: bool
+) -> None:
+    """A tolerated failure becomes a skip, and a case that could not be finished an error."""
+    root = ElementTree.parse(path).getroot()
+    for suite in root.iter("testsuite"):
+        for case in suite.iter("testcase"):
+            name, failure = case.get("name", ""), case.find("failure")
+            is_golden = case.get("classname", "").lower().endswith(
+                (".yaml", ".yml")
+            ) or not case.get("classname")
+            if failure is not None and is_golden and name in tolerated:
+                _relabel(suite, failure, "skipped", "skipped", "aigate.tolerated")
+            elif failure is not None and is_golden and name in missing:
+                _relabel(suite, failure, "error", "errors", "aigate.missing")
+            if not keep_properties:
+                _drop_properties(case)
+    write_whole(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+
+
+def _relabel(
+    suite: ElementTree.Element, failure: ElementTree.Element, tag: str, counter: str, kind: str
+) -> None:
+    failure.tag = tag
+    failure.set("type", kind)
+    for name, change in (("failures", -1), (counter, 1)):
+        suite.set(name, str(int(suite.get(name, 0)) + change))
+
+
+def _drop_properties(case: ElementTree.Element) -> None:
+    for properties in case.findall("properties"):
+        properties[:] = [
+            each for each in properties if not each.get("name", "").startswith("aigate")
+        ]
+        if not len(properties):
+            case.remove(properties)

@@ -1,0 +1,126 @@
+"""The summary at the end of a run."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_aigate.gate.report import Report
+from pytest_aigate.reports import phrases
+from pytest_aigate.text import clip, counted, listed, printable
+
+Colour = Literal["red", "yellow", "green"]
+
+_PLAIN_SIGNS = str.maketrans({"→": "->", "…": "...", "±": "+-"})
+_MOST_SLICES = 15
+_MOST_VIOLATIONS = 10
+_CASES_FOR_EACH_COMPONENT = 3
+_COLOURS: dict[str | None, Colour] = {"PASS": "green", "FAIL": "red", "ERROR": "red"}
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    colour: Colour | None = None
+    bold: bool = False
+
+
+def colour_of(verdict: str | None) -> Colour:
+    return _COLOURS.get(verdict, "yellow")
+
+
+def fit_encoding(text: str) -> str:
+    """For a console that is not UTF-8."""
+    encoding = sys.stdout.encoding or "utf-8"
+    if encoding.lower().startswith("utf"):
+        return text
+    return text.translate(_PLAIN_SIGNS).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def summary(report: Report, width: int = 100) -> list[Line]:
+    """What goes under the heading `phrases.title(report)`."""
+    sections = [
+        [
+            Line(phrases.comparison(report)),
+            *_labelled("Changed", phrases.what_changed(report), width),
+        ],
+        list(_violations(report, width)),
+        list(_slices(report)) if report.verdict and report.releases else [],
+        list(_cases(report, width)),
+        list(_footer(report, width)),
+    ]
+    lines = [line for section in sections if section for line in (Line(""), *section)][1:]
+    return [Line(printable(line.text).replace("\n", " "), line.colour, line.bold) for line in lines]
+
+
+def _wrapped(text: str, first: str, width: int) -> list[str]:
+    indent = " " * min(len(first), 16)
+    return textwrap.wrap(
+        text,
+        width,
+        initial_indent=first,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _labelled(label: str, text: str | None, width: int) -> list[Line]:
+    return [Line(each) for each in _wrapped(text or "", f"{label}: ", width)]
+
+
+def _violations(report: Report, width: int) -> Iterator[Line]:
+    for each in report.violations[:_MOST_VIOLATIONS]:
+        yield Line(f"{each.verdict} {phrases.rule_name(each)}", colour_of(each.verdict), bold=True)
+        yield from map(Line, _wrapped(clip(phrases.rule_detail(each), 1000), "  ", width))
+        yield from map(Line, _wrapped(listed(each.cases), "  cases: ", width))
+    if (more := len(report.violations) - _MOST_VIOLATIONS) > 0:
+        yield Line(f"and {counted(more, 'more violation')}")
+
+
+def aligned(table: list[list[str]]) -> list[str]:
+    """The first column to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in table
+    ]
+
+
+def _slices(report: Report) -> Iterator[Line]:
+    table = phrases.slice_table(report)
+    shown = table[: _MOST_SLICES + 1]
+    for row, text in zip(shown, aligned(shown), strict=True):
+        yield Line(text, colour_of(row[-1]) if row[-1] else None, bold=row is table[0])
+    if more := len(table) - len(shown):
+        yield Line(f"and {counted(more, 'more slice')}")
+
+
+def _cases(report: Report, width: int) -> Iterator[Line]:
+    for component, cases in phrases.regressions(report).items():
+        yield Line(f"{component.capitalize()}: {counted(len(cases), 'case')}", bold=True)
+        for case in cases[:_CASES_FOR_EACH_COMPONENT]:
+            yield Line(f"  {case.id} ({phrases.case_state(case)})")
+            yield from (
+                Line(f"    {clip(text, 2 * width)}") for text in phrases.case_evidence(case)
+            )
+        if rest := cases[_CASES_FOR_EACH_COMPONENT:]:
+            yield from map(Line, _wrapped(listed([case.id for case in rest]), "  also: ", width))
+    for cause, ids in list(phrases.missing_causes(report).items())[:3]:
+        yield from _labelled(f"Missing ({len(ids):,})", f"{listed(ids, 3)}: {cause}", width)
+    for change in ("fixed", "better"):
+        ids = [case.id for case in report.cases if case.change == change]
+        yield from _labelled(f"{change.capitalize()} ({len(ids):,})", listed(ids), width)
+
+
+def _footer(report: Report, width: int) -> Iterator[Line]:
+    for remark in phrases.remarks(report):
+        yield from map(Line, _wrapped(remark, "", width))
+    unchecked = phrases.not_checked(report)
+    more = f"; and {len(unchecked) - 6} more" if len(unchecked) > 6 else ""
+    yield from _labelled("Not checked", "; ".join(unchecked[:6]) + more, width)
+    yield from _labelled("Can detect", phrases.sensitivity(report), width)
+    yield from _labelled("Calls", phrases.spending(report), width)

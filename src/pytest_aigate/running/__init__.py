@@ -1,0 +1,1 @@
+"""Runs one case on both releases until there is enough evidence."""

@@ -1,0 +1,188 @@
+"""Runs one case: pairs of runs, for as long as the stopping rule asks."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import random
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from pytest_aigate.calling.resources import Resources
+from pytest_aigate.calling.spending import Tab
+from pytest_aigate.errors import CallError, RunStopped
+from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.golden.case import Case
+from pytest_aigate.releases.base import Side
+from pytest_aigate.running.answering import Answerer
+from pytest_aigate.running.diagnosis import diagnose
+from pytest_aigate.running.results import CaseResult, Fault, Pair, Run
+from pytest_aigate.running.scoring import Scorer
+from pytest_aigate.running.stopping import Design, Passes, Step, steps
+from pytest_aigate.text import encodable
+
+RERUNS = 3
+FAIL_FAST = "FAIL_FAST"
+
+
+@dataclass(frozen=True)
+class Runner:
+    answerers: Mapping[Side, Answerer]
+    resources: Resources
+    to_break: int
+
+    def design(self, case: Case) -> Design:
+        run, baseline = self.resources.settings.run, self.answerers.get("baseline")
+        high_risk = case.risk == "high"
+        return Design(
+            repetitions=run.repetitions_for(case.risk),
+            to_break=self.to_break,
+            confirm=run.confirm,
+            high_risk=high_risk,
+            has_baseline=baseline is not None,
+            baseline_runs=baseline.runs_available(case) if baseline else math.inf,
+            candidate_runs=self.answerers["candidate"].runs_available(case),
+        )
+
+    async def run(self, case: Case, waived: Collection[str], priority: int) -> CaseResult:
+        return await _CaseRun(self, case, waived, Tab(case.id, priority)).finish()
+
+
+class _CaseRun:
+    def __init__(self, runner: Runner, case: Case, waived: Collection[str], tab: Tab) -> None:
+        self._case, self._waived, self._tab = case, waived, tab
+        self._design = runner.design(case)
+        self._caller = runner.resources.caller
+        self._fail_fast = runner.resources.settings.run.fail_fast
+        self._scorer = Scorer(case, waived, runner.resources, tab)
+        self._answer = {side: each.for_case(case, tab) for side, each in runner.answerers.items()}
+        self._counted = [key for key in case.counted_checks if key not in waived]
+        self._compares = any(check.evaluator.compares for check in case.checks)
+        self._pairs: list[Pair] = []
+        self._kept = self._reruns = 0
+
+    async def finish(self) -> CaseResult:
+        case = self._case
+        missing = self._unrecorded() or await self._follow_steps()
+        expected = case.expect.content()
+        if case.turns:
+            expected["turns"] = [dict(turn.expect.content()) for turn in case.turns]
+        result = CaseResult(
+            id=case.id,
+            input=case.input,
+            expected=expected,
+            pairs=self._pairs,
+            missing=missing,
+            spending=self._tab.spending(),
+        )
+        result.diagnosis = diagnose(result, case)
+        return result
+
+    def _unrecorded(self) -> Fault | None:
+        if self._design.baseline_runs and self._design.candidate_runs:
+            return None
+        side: Side = "candidate" if self._design.baseline_runs else "baseline"
+        return Fault(
+            kind="infrastructure", side=side, message="no reply is recorded for this input"
+        )
+
+    async def _follow_steps(self) -> Fault | None:
+        plan = steps(self._design)
+        step = next(plan)
+        while True:
+            pairs = await self._complete(step)
+            if isinstance(pairs, Fault):
+                return pairs
+            try:
+                step = plan.send([self._passes(pair) for pair in pairs])
+            except StopIteration:
+                return None
+
+    def _passes(self, pair: Pair) -> Passes:
+        """Doubt counts against the candidate here, so that it is followed up."""
+        baseline, candidate = pair.baseline, pair.candidate
+        return (
+            baseline.passes(self._counted, if_undecided=True) if baseline else None,
+            candidate.passes(self._counted) if candidate else None,
+        )
+
+    async def _complete(self, step: Step) -> list[Pair] | Fault:
+        """The step's pairs. One that a fault spoils is dropped and run again."""
+        wanted = range(self._kept, self._kept + step.pairs)
+        done: dict[int, Pair] = {}
+        fault = None
+        while not fault and (todo := [index for index in wanted if index not in done]):
+            if len(todo) == 1:
+                pairs = [await self._pair(step, todo[0])]
+            else:
+                pairs = await asyncio.gather(*(self._pair(step, index) for index in todo))
+            done |= {i: pair for i, pair in zip(todo, pairs, strict=True) if not pair.fault}
+            self._pairs += [pair for pair in pairs if pair.fault]
+            if faults := [pair.fault for pair in pairs if pair.fault]:
+                self._reruns += 1
+                final = next((each for each in faults if not each.retryable), None)
+                fault = final or (faults[0] if self._reruns > RERUNS else None)
+        kept = [done[index] for index in sorted(done)]
+        self._pairs += kept
+        self._kept += len(kept)
+        return fault or kept
+
+    async def _pair(self, step: Step, index: int) -> Pair:
+        draw = 0 if step.stage == "screening" else index
+        sides = random.sample(step.sides, len(step.sides))
+        outcomes = await asyncio.gather(*(self._run(side, index, draw) for side in sides))
+        by_side = dict(zip(sides, outcomes, strict=True))
+        runs = {side: run for side, (run, _) in by_side.items()}
+        faults = [fault for side in step.sides if (fault := by_side[side][1])]
+        baseline, candidate = runs.get("baseline"), runs.get("candidate")
+        comparisons: list[CheckResult] = []
+        if self._compares and step.stage == "screening" and baseline and candidate and not faults:
+            try:
+                comparisons = await self._scorer.compare(baseline, candidate)
+                fault = self._evaluator_fault("candidate", comparisons)
+            except RunStopped as stop:
+                fault = self._stopped("candidate", stop)
+            faults += [fault] if fault else []
+        return Pair(
+            stage="dropped" if faults else step.stage,
+            baseline=baseline,
+            candidate=candidate,
+            comparisons=comparisons,
+            fault=min(faults, key=lambda each: each.retryable, default=None),
+        )
+
+    async def _run(self, side: Side, index: int, draw: int) -> tuple[Run | None, Fault | None]:
+        try:
+            if stopped := self._caller.stopped:
+                return None, self._stopped(side, stopped)
+            answer, reused = await self._answer[side](index)
+            run = await self._scorer.score(answer, draw)
+        except RunStopped as stop:
+            return None, self._stopped(side, stop)
+        except CallError as error:
+            message = encodable(str(error))
+            return None, Fault(
+                kind="infrastructure", side=side, message=message, retryable=error.retryable
+            )
+        if reused:
+            run.reused, run.erred = True, False
+        hard = [each.check for each in run.checks if each.hard and each.check not in self._waived]
+        if self._fail_fast and hard and side == "candidate":
+            message = f"fail_fast: case '{self._case.id}' failed the hard check {hard[0]}"
+            self._caller.stop(RunStopped(FAIL_FAST, message))
+        return run, self._evaluator_fault(side, run.checks)
+
+    def _stopped(self, side: Side, stop: RunStopped) -> Fault:
+        self._caller.stop(stop)
+        return Fault(kind="stopped", side=side, message=encodable(str(stop)), retryable=False)
+
+    def _evaluator_fault(self, side: Side, results: list[CheckResult]) -> Fault | None:
+        for result in results:
+            if result.outcome == "error" and result.check not in self._waived:
+                return Fault(
+                    kind="evaluator",
+                    side=side,
+                    message=f"{result.check}: {result.message}",
+                    retryable=not self._scorer.errors_are_final,
+                )
+        return None

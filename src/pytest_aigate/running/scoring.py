@@ -1,0 +1,214 @@
+"""Applies a case's checks to one answer, or to the two answers of a pair."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from pytest_aigate.calling.resources import Resources
+from pytest_aigate.calling.spending import Tab
+from pytest_aigate.errors import CallError, EvaluatorError, RunStopped
+from pytest_aigate.evaluators.base import Check, Expect, Sample
+from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.golden.case import Case
+from pytest_aigate.releases.base import Answer
+from pytest_aigate.releases.reply import Reply, Usage
+from pytest_aigate.running.answering import messages_until
+from pytest_aigate.running.results import Run
+from pytest_aigate.text import describe, encodable
+
+N = TypeVar("N", int, float)
+
+
+@dataclass(frozen=True, slots=True)
+class _Task:
+    check: Check
+    turn: int | None
+    sample: Sample
+
+
+class Scorer:
+    def __init__(self, case: Case, waived: Collection[str], resources: Resources, tab: Tab) -> None:
+        self._case, self._waived, self._resources, self._tab = case, waived, resources, tab
+        self.errors_are_final = False
+        """An evaluator said that running the pair again would not help."""
+
+    async def score(self, answer: Answer, draw: int) -> Run:
+        whole = whole_conversation(answer.replies) if answer.error is None else None
+        checks = answer.stored_checks
+        return Run(
+            replies=answer.replies,
+            error=answer.error,
+            erred=answer.erred,
+            latency_ms=whole.latency_ms if whole else answer.timeout_ms,
+            cost=whole.usage.cost if whole and whole.usage else None,
+            tokens=whole.usage.tokens if whole and whole.usage else None,
+            checks=await self._check(answer, draw)
+            if checks is None
+            else self._stored(answer, draw),
+            masked=checks is not None,
+        )
+
+    def _stored(self, answer: Answer, draw: int) -> list[CheckResult]:
+        stored = {(each.check, each.turn): each for each in answer.stored_checks or ()}
+        results = []
+        for task in self._tasks(answer.replies, draw):
+            if found := stored.get((task.check.key, task.turn)):
+                results.append(found)
+            elif not task.check.evaluator.compares and answer.error is None:
+                self.errors_are_final = True
+                why = "the stored reply is masked and has no result for this check; record it again"
+                results.append(_labelled(CheckResult(outcome="error", message=why), task))
+        return results
+
+    async def _check(self, answer: Answer, draw: int) -> list[CheckResult]:
+        tasks = [t for t in self._tasks(answer.replies, draw) if not t.check.evaluator.compares]
+        results = [await self._evaluate(t) for t in tasks if not t.check.evaluator.judged]
+        judged = [task for task in tasks if task.check.evaluator.judged]
+        if not judged or answer.error is not None:
+            return results
+        if any(r.outcome == "error" or (r.hard and r.check not in self._waived) for r in results):
+            why = "not judged, since a rule had already settled the run"
+            skipped = (CheckResult(outcome="not_applicable", message=why) for _ in judged)
+            return results + list(map(_labelled, skipped, judged))
+        return results + await _all(map(self._evaluate, judged))
+
+    async def compare(self, baseline: Run, candidate: Run) -> list[CheckResult]:
+        if baseline.error is not None or candidate.error is not None:
+            return self._forfeits(baseline, candidate)
+        pending = []
+        both = zip(self._tasks(baseline.replies, 0), self._tasks(candidate.replies, 0), strict=True)
+        for old, new in both:
+            if new.check.evaluator.compares:
+                compare = partial(
+                    new.check.evaluator.compare, new.check.expected, old.sample, new.sample
+                )
+                pending.append(self._guarded(new, compare))
+        return await _all(pending)
+
+    def _forfeits(self, baseline: Run, candidate: Run) -> list[CheckResult]:
+        """A release that gave no answer loses."""
+        crashed = (baseline.error is not None, candidate.error is not None)
+        winner: Any = {(True, True): "tie", (True, False): "candidate"}.get(crashed, "baseline")
+        return [
+            CheckResult(outcome="passed", winner=winner, check=check.key, message="no answer")
+            for check in self._case.checks
+            if check.evaluator.compares
+        ]
+
+    def _tasks(self, replies: list[Reply], draw: int) -> Iterator[_Task]:
+        case = self._case
+
+        def sample(given: Any, reply: Reply, expect: Expect) -> Sample:
+            return Sample(
+                case.id,
+                given,
+                reply,
+                expect,
+                case.task_type,
+                case.risk,
+                draw,
+                self._resources,
+                self._tab,
+            )
+
+        for index, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
+            of_turn = sample(messages_until(case, replies[:index]), reply, turn.expect)
+            yield from (_Task(check, index, of_turn) for check in turn.expect.checks)
+        if not replies:
+            return
+        given = messages_until(case, replies[:-1]) if case.turns else case.input
+        last = every = sample(given, whole_conversation(replies), case.expect)
+        if len(replies) > 1:
+            joined = "\n".join(reply.output for reply in replies)
+            every = replace(last, reply=last.reply.model_copy(update={"output": joined}))
+        finished = len(replies) >= len(case.turns)
+        for check in case.expect.checks:
+            if check.evaluator.reads_every_turn or finished:
+                yield _Task(check, None, every if check.evaluator.reads_every_turn else last)
+
+    async def _evaluate(self, task: _Task) -> CheckResult:
+        check = task.check
+        return await self._guarded(
+            task, partial(check.evaluator.evaluate, check.expected, task.sample)
+        )
+
+    async def _guarded(
+        self, task: _Task, evaluate: Callable[[], CheckResult | Awaitable[CheckResult]]
+    ) -> CheckResult:
+        """An evaluator's crash is an evaluator error: never a pass, and never the release's fault."""
+        try:
+            result = evaluate()
+            if not isinstance(result, CheckResult) and inspect.isawaitable(result):
+                result = await result
+            return _labelled(_sound(result, task.check), task)
+        except RunStopped:
+            raise
+        except (EvaluatorError, CallError) as error:
+            self.errors_are_final |= isinstance(error, EvaluatorError) and not error.retryable
+            message = encodable(str(error))
+        except Exception as error:
+            message = describe(error)
+        return _labelled(CheckResult(outcome="error", message=message), task)
+
+
+async def _all(pending: Iterable[Awaitable[CheckResult]]) -> list[CheckResult]:
+    """Like gather, but it waits for every call, so that none is left running unaccounted."""
+    results = []
+    for outcome in await asyncio.gather(*pending, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
+        results.append(outcome)
+    return results
+
+
+def _sound(result: object, check: Check) -> CheckResult:
+    if not isinstance(result, CheckResult):
+        raise EvaluatorError(
+            f"it returned {type(result).__name__}, not CheckResult", retryable=False
+        )
+    low, high = check.evaluator.scale
+    if result.score is not None and not low <= result.score <= high:
+        raise EvaluatorError(f"its score {result.score:g} is outside {low:g} to {high:g}")
+    if check.evaluator.compares and result.winner is None and result.outcome != "error":
+        raise EvaluatorError("its comparison names no winner", retryable=False)
+    return result
+
+
+def _labelled(result: CheckResult, task: _Task) -> CheckResult:
+    evaluator, failed = task.check.evaluator, result.outcome == "failed"
+    update: dict[str, Any] = {"check": evaluator.key}
+    if task.turn is not None:
+        update["turn"] = task.turn
+    if failed or result.hard:
+        update["hard"] = failed and (result.hard or task.check.hard)
+        update["component"] = result.component or evaluator.component
+    if result.score is None and result.outcome in ("passed", "failed") and not evaluator.compares:
+        update["score"] = evaluator.scale[not failed]
+    return result.model_copy(update=update)
+
+
+def whole_conversation(replies: list[Reply]) -> Reply:
+    """The last answer, with the evidence, tool calls, usage and latency of all turns."""
+    if len(replies) == 1:
+        return replies[0]
+    usages = [reply.usage or Usage() for reply in replies]
+    totals = {name: _total([getattr(each, name) for each in usages]) for name in Usage.model_fields}
+    update: dict[str, Any] = {
+        "usage": Usage(**totals),
+        "latency_ms": _total([reply.latency_ms for reply in replies]),
+        "model_turns": sum(reply.model_turns for reply in replies),
+    }
+    for name in ("evidence", "tool_calls"):
+        reported = [each for reply in replies if (each := getattr(reply, name)) is not None]
+        update[name] = [item for each in reported for item in each] if reported else None
+    return replies[-1].model_copy(update=update)
+
+
+def _total(amounts: list[N | None]) -> N | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if len(known) == len(amounts) else None

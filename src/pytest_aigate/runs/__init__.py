@@ -1,0 +1,1 @@
+"""The journal: every run's results on disk."""
