@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from pytest_aigate import builtin
 from pytest_aigate.errors import ConfigError
+from pytest_aigate.evaluators import builtin as rules
 from pytest_aigate.evaluators.base import Evaluator
+from pytest_aigate.judge import builtin as judged
 from pytest_aigate.models import Key
+from pytest_aigate.releases import builtin as kinds
 from pytest_aigate.releases.base import Release
 
 T = TypeVar("T")
@@ -19,8 +21,9 @@ T = TypeVar("T")
 
 class Extensions:
     def __init__(self, manager: pluggy.PluginManager) -> None:
-        if not manager.is_registered(builtin):
-            manager.register(builtin, "aigate-builtin")
+        for builtin in (rules, judged, kinds):
+            if not manager.is_registered(builtin):
+                manager.register(builtin)
         self._hook = manager.hook
         self.evaluators: dict[str, Evaluator[Any]] = _by_name(
             self._hook.pytest_aigate_evaluators(), "key"

@@ -131,7 +131,7 @@ class Caller:
     def charge(
         self, endpoint: Endpoint, tab: Tab, usage: Usage | None, *models: str | None
     ) -> float | None:
-        """Account for an answered call. Its reply is paid for, so a broken limit only stops others."""
+        """Account for an answered call. It is paid for, so a broken limit only stops others."""
         cost = self.price(endpoint, usage, *models)
         if usage and usage.tokens:
             tab.tokens[endpoint.role] += usage.tokens

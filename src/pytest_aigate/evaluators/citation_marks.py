@@ -9,7 +9,7 @@ _ID = re.compile(r"\^?([\w][\w./:#-]*)")
 
 
 def cited(text: str) -> list[str]:
-    """The ids in marks such as `[returns-policy]`, `[1, 2]` and `【3】`. Links are not citations."""
+    """The ids in marks such as `[returns-policy]`, `[1, 2]` and `【3】`. A link is not one."""
     ids = []
     for mark in _MARK.finditer(text):
         parts = [_ID.fullmatch(part.strip()) for part in re.split("[,;，]", mark[1] or mark[2])]

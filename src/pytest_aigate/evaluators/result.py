@@ -22,7 +22,7 @@ class CheckResult(Private):
     message: str = ""
     """What was wrong, or the judge's reason. It may quote users' text."""
     score: FiniteFloat | None = None
-    """On the evaluator's scale. Left out, a pass is the top of the scale and a failure the bottom."""
+    """On the evaluator's scale. Left out, a pass is its top and a failure its bottom."""
     hard: bool = False
     """This failure blocks the release by itself."""
     component: Component | None = None

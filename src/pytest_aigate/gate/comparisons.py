@@ -181,7 +181,8 @@ def _pass_rate_regression(rule: Rule, metric: Metric, evidence: Evidence) -> Fin
     if not real and broken:  # the broken cases are the whole breach; flaky ones had no part in it
         worse = [name for name in worse if (tallies[name].broken or tallies[name].suspect) > 0]
     moved = "fell" if drop.value >= 0 else "rose"
-    message = f"pass_rate {moved} {margin(metric, abs(drop.value))}; a fall of {margin(metric, rule.threshold)} is allowed"
+    message = f"pass_rate {moved} {margin(metric, abs(drop.value))}"
+    message += f"; a fall of {margin(metric, rule.threshold)} is allowed"
     if broken:
         message += f"; {counted(broken, 'case')} broke" + (
             f" and {fixed:,} got fixed" if fixed else ""
@@ -272,5 +273,6 @@ def _wins(evidence: Evidence) -> Finding:
     cases = [name for name, [value] in lost.items() if value]
     wins = sum(value > 0 for [value] in won.values())
     real = stats.sign_test(len(cases), wins) <= evidence.alpha
-    message = f"the baseline won {len(cases):,} of {counted(len(lost), 'comparison')}, the candidate {wins:,}"
+    compared = counted(len(lost), "comparison")
+    message = f"the baseline won {len(cases):,} of {compared}, the candidate {wins:,}"
     return Finding("FAIL" if real else "PASS", len(cases) / len(lost), message, cases)

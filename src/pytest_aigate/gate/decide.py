@@ -128,11 +128,12 @@ def _notes(ledger: Ledger, book: Rulebook) -> Iterator[str]:
     yield from (caveat.message for caveat in start.caveats if not caveat.needs_review)
     for waiver in start.policy.expired_waivers:
         yield f"The waiver for {waiver.case} ended on {waiver.until}."
+    drift = "a provider's drift looks like a regression"
     for release in ledger.releases["baseline"][:1]:
         if release.stored and release.stored_at:
             age = counted(max((start.started_at - release.stored_at).days, 0), "day")
-            yield f"The baseline was recorded {age} ago; a provider's drift looks like a regression."
+            yield f"The baseline was recorded {age} ago; {drift}."
         elif release.stored:
-            yield "The baseline is a recording of unknown age; a provider's drift looks like a regression."
+            yield f"The baseline is a recording of unknown age; {drift}."
     if stale := [each.info.id for each in book.slices[ALL] if each.info.stale]:
         yield f"{counted(len(stale), 'case')} past max_case_age_days: {listed(stale)}."

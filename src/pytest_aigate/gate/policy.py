@@ -262,7 +262,8 @@ class _Reader:
                 message = f"there is no case '{waiver.case}'; {suggestion(waiver.case, cases)}"
                 self._problem(("waivers", index, "case"), message)
             elif case and waiver.check is not None and waiver.check not in case.checks:
-                message = f"the case has no check '{waiver.check}'; {suggestion(waiver.check, case.checks)}"
+                fix = suggestion(waiver.check, case.checks)
+                message = f"the case has no check '{waiver.check}'; {fix}"
                 self._problem(("waivers", index, "check"), message)
             else:
                 (policy.waivers if today <= waiver.until else policy.expired_waivers).append(waiver)

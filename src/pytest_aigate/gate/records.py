@@ -123,6 +123,8 @@ class RunEnd(Record):
     at: datetime
     verdict: Verdict | None
     reason: str | None = None
+    pass_rates: dict[str, float] = Field(default_factory=dict)
+    """The candidate's, by slice, so that a trend can be read from last lines alone."""
 
 
 Entry = Annotated[

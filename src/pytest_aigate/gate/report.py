@@ -11,7 +11,7 @@ from pydantic import Field
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.config.settings import Waiver
 from pytest_aigate.evaluators.result import Component
-from pytest_aigate.gate.records import DatasetInfo, Scope, Setup, Verdict
+from pytest_aigate.gate.records import DatasetInfo, RunEnd, Scope, Setup, Verdict
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Private
@@ -152,6 +152,12 @@ class Report(Record):
     @property
     def blocking_cases(self) -> set[str]:
         return {case for each in self.violations if each.blocks for case in each.cases}
+
+    def ending(self, at: datetime) -> RunEnd:
+        """The journal's last record for this report."""
+        rates = {name: each.candidate.get("pass_rate") for name, each in self.slices.items()}
+        known = {name: rate for name, rate in rates.items() if rate is not None}
+        return RunEnd(at=at, verdict=self.verdict, reason=self.reason, pass_rates=known)
 
     @property
     def exit_status(self) -> int:

@@ -97,8 +97,8 @@ def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult
                 actual=rate,
                 threshold=SUSPICIOUS_BASELINE,
                 default=True,
-                message=f"the baseline passes only {percent(rate)}, so something that both releases "
-                "need may be down; if that is normal, set min_pass_rate",
+                message=f"the baseline passes only {percent(rate)}, so something that both "
+                "releases need may be down; if that is normal, set min_pass_rate",
             )
     if not book.judges_quality and not any(each.info.hard for each in cases):
         yield error("no_rule", "NO_RULE_CHECKED", "no rule could be checked; add one under [gate]")

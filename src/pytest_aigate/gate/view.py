@@ -176,7 +176,7 @@ def _unfinished(result: CaseResult, info: CaseInfo) -> View:
 
 
 def assumed(view: View, lens: Lens, winner: Favour, has_baseline: bool) -> View:
-    """A missing case as if that release had done perfectly on it, and the other as badly as can be."""
+    """A missing case as if that release had done perfectly on it, and the other at its worst."""
     info = view.info
 
     def side_view(side: Side) -> SideView:

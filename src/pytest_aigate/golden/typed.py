@@ -21,7 +21,7 @@ class Invalid(Exception):
 def validate(
     adapter: TypeAdapter[T], holder: Map | Seq, key: str | int, context: object = None
 ) -> T:
-    """Validate `holder[key]`. Where text is wanted and `1.10` or `true` was typed, that is the text.
+    """Validate `holder[key]`. Where text is wanted and `1.10` or `true` was typed, that is it.
 
     Doing this here lets every evaluator, a user's too, declare plain `str` fields.
     """

@@ -24,7 +24,9 @@ _WORDS = {
 } | {"~": None, "": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
-_KNOWN_TAGS = {_STANDARD_TAG + name for name in ["str", "int", "float", "bool", "null", "map", "seq"]}
+_KNOWN_TAGS = {
+    _STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")
+}
 _NO_KEY = object()
 
 

@@ -113,5 +113,5 @@ class Collector:
         ours = set(map(id, marks.values()))
         for item in cases:
             item.own_markers[:] = [mark for mark in item.own_markers if id(mark) not in ours]
-        # Cases go last and together, so that no ordinary test patches things under a call in flight.
+        # Cases go last and together, so no ordinary test patches things under a call in flight.
         items.sort(key=lambda item: isinstance(item, CaseItem))

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from pytest_aigate.gate.decide import decide
-from pytest_aigate.gate.records import RunEnd, Stop
+from pytest_aigate.gate.records import Stop
 from pytest_aigate.gate.report import Report
 from pytest_aigate.plugin.briefing import ENTRIES_ATTRIBUTE, Briefing
 from pytest_aigate.plugin.lanes import LaneScheduler
@@ -152,7 +152,9 @@ class Controller:
             status = 1
         if self._internal_error:  # xdist would exit 0 after losing a test
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
-        elif session.exitstatus == pytest.ExitCode.OK or (session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._is_an_empty_shard):
+        elif session.exitstatus == pytest.ExitCode.OK or (
+            session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._is_an_empty_shard
+        ):
             session.exitstatus = status
         yield
         self._presenter.rewrite_junit()
@@ -174,7 +176,7 @@ class Controller:
             message = f"the reports cannot be written to {self._report_dir}: {error.strerror}"
             recorder.add(Stop(reason="REPORT_UNWRITABLE", message=message))
             report = folder.shareable(decide(ledger), project.privacy)
-        recorder.add(RunEnd(at=ledger.ended_at, verdict=report.verdict, reason=report.reason))
+        recorder.add(report.ending(ledger.ended_at))
         recorder.close()
         for receive in project.extensions.report_receivers:
             receive(report=report)

@@ -93,7 +93,7 @@ def usage_error(error: ConfigError, privacy: Privacy) -> pytest.UsageError:
 
 
 def _load_conftests(config: pytest.Config, root: Path, golden: Path | None) -> None:
-    """Evaluators must be known before the cases are read, which is before pytest would load them."""
+    """Evaluators must be known before the cases are read, earlier than pytest would load them."""
     files = case_files(golden) if golden else []
     for each in (root, *sorted({file.parent for file in files})):
         config.pluginmanager._loadconftestmodules(

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -51,9 +52,7 @@ class CommandRelease(Release[CommandSettings]):
     def secrets(self) -> list[str]:
         """The values of arguments such as `--token VALUE` and `API_KEY=VALUE`."""
         argv = self.settings.argv
-        pairs = [
-            (name, value) for name, value in zip(argv, argv[1:], strict=False) if name[:1] == "-"
-        ]
+        pairs = [(name, value) for name, value in pairwise(argv) if name[:1] == "-"]
         pairs += [(name, value) for name, _, value in (each.partition("=") for each in argv)]
         return [value for name, value in pairs if "=" not in name and names_credential(name)]
 

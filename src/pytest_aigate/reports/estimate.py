@@ -23,7 +23,7 @@ def estimate_lines(estimate: Estimate, cost_of_a_call: Mapping[str, float | None
     lines = aligned(table)
     if unknown:
         lines.append(
-            f"Cost unknown for: {', '.join(unknown)}. It comes from cost_per_call or an earlier run."
+            f"Cost unknown for: {', '.join(unknown)}. Set cost_per_call, or run once first."
         )
     return [
         *lines,

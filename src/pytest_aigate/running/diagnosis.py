@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os.path
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import get_args
@@ -19,7 +18,7 @@ _ORDER: tuple[Component, ...] = get_args(Component)
 
 
 def telling_pair(result: CaseResult, counted: Sequence[str]) -> Pair | None:
-    """The pair that best shows the candidate's failure: a hard one, else one that the baseline won."""
+    """The pair that best shows the candidate's failure: a hard one, else one that it lost."""
 
     def weight(pair: Pair) -> tuple[bool, bool]:
         hard = any(check.hard for check in pair.candidate.checks) if pair.candidate else False
@@ -91,7 +90,8 @@ def _differences(old: Reply, new: Reply) -> Iterator[tuple[Component, str]]:
         if found := _first_change("tool call", *calls):
             yield "tool", found
     if old.output != new.output:
-        same = len(os.path.commonprefix([old.output, new.output]))
+        both = zip_longest(old.output, new.output)
+        same = next(index for index, (was, now) in enumerate(both) if was != now)
         start = max(old.output.rfind(space, 0, same) for space in " \n") + 1
         was, now = (quoted(clip(text[start:], 80)) for text in (old.output, new.output))
         yield "generation", f"the text from character {start + 1} was {was}, now {now}"
@@ -101,7 +101,8 @@ def _call_text(call: ToolCall) -> str:
     arguments = call.arguments
     if isinstance(arguments, dict):
         arguments = dict(sorted(arguments.items()))
-    return f"{call.name}({'' if arguments is None else quoted(arguments)}){' (failed)' if call.error else ''}"
+    text = f"{call.name}({'' if arguments is None else quoted(arguments)})"
+    return f"{text} (failed)" if call.error else text
 
 
 def _first_change(noun: str, old: list[str], new: list[str]) -> str | None:

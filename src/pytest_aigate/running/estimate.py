@@ -43,7 +43,7 @@ def estimate(
                 result.add(side, [turns * (min(each, 1) if once else each) for each in pairs])
         for check in case.checks:
             if calls := check.evaluator.judge_calls(check.expected, settings):
-                # At least: every output is the same, so one verdict serves all and none is compared.
+                # At least: all outputs are the same, so one verdict serves and none is compared.
                 if not check.evaluator.compares:
                     result.add(
                         "judge", [calls, *(calls * len(releases) * each for each in pairs[1:])]

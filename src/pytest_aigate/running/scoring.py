@@ -140,7 +140,7 @@ class Scorer:
     async def _guarded(
         self, task: _Task, evaluate: Callable[[], CheckResult | Awaitable[CheckResult]]
     ) -> CheckResult:
-        """An evaluator's crash is an evaluator error: never a pass, and never the release's fault."""
+        """An evaluator's crash is an evaluator error: not a pass, and not the release's fault."""
         try:
             result = evaluate()
             if not isinstance(result, CheckResult) and inspect.isawaitable(result):

@@ -73,7 +73,7 @@ def _line(entry: Record) -> str:
 class JournalWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = open(path, "a+b", buffering=0, opener=_private)
+        self._file = open(path, "a+b", buffering=0, opener=_private)  # noqa: SIM115
         if not _claim(self._file.fileno()):
             self._file.close()
             raise ConfigError(f"run {path.stem} is still going; wait for it, or stop it first")

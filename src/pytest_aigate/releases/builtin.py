@@ -1,21 +1,15 @@
-"""Registers what ships with the package, through the same hooks as a user's plugin."""
+"""The release kinds, registered through the same hook as a user's."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from pytest_aigate.evaluators import text
-from pytest_aigate.evaluators.base import Evaluator
 from pytest_aigate.releases.base import Release
 from pytest_aigate.releases.command import CommandRelease
 from pytest_aigate.releases.http import HttpRelease
 from pytest_aigate.releases.openai import OpenAIRelease
 from pytest_aigate.releases.python import PythonRelease
 from pytest_aigate.releases.recorded import RecordedRelease
-
-
-def pytest_aigate_evaluators() -> list[Evaluator[Any]]:
-    return [*text.EVALUATORS]
 
 
 def pytest_aigate_release_kinds() -> list[type[Release[Any]]]:
