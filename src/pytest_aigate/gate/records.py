@@ -19,6 +19,8 @@ from pytest_aigate.running.results import CaseResult
 JOURNAL_FORMAT = 1
 Verdict = Literal["PASS", "NEEDS_REVIEW", "ERROR", "FAIL"]
 Scope = Literal["complete", "subset", "shard"]
+Ruling = Literal["accept", "reject", "prefer"]
+"""Of two compared answers: the candidate's is as good, worse, or better."""
 
 
 class DatasetInfo(Record):
@@ -54,6 +56,26 @@ class Setup(Private):
     evaluators_hash: str = ""
 
 
+class Decision(Private):
+    """What a person decided in review: on a check that a judge left undecided, or on a rule."""
+
+    label_fields = frozenset({"by", "reason"})
+
+    type: Literal["decision"] = "decision"
+    outcome: Ruling
+    subject: str
+    """A hash of exactly what was decided on. The decision holds for nothing else."""
+    case: str | None = None
+    check: str | None = None
+    rule: str | None = None
+    slice: str | None = None
+    by: str
+    reason: str
+    at: datetime
+    run_id: str
+    """The run that was under review."""
+
+
 class RunStart(Private):
     label_fields = frozenset({"notes"})
 
@@ -72,6 +94,8 @@ class RunStart(Private):
     """Draft and retired cases."""
     caveats: list[Caveat] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
+    decisions: list[Decision] = Field(default_factory=list)
+    """On cases, from the reviews of earlier runs."""
     cases: list[CaseInfo]
     """What the run has to cover. A shard lists the cases of all shards."""
 
@@ -119,6 +143,8 @@ class Resumed(Record):
 
 
 class RunEnd(Record):
+    """A review appends its decisions and another of these, with the same `at`. The last counts."""
+
     type: Literal["end"] = "end"
     at: datetime
     verdict: Verdict | None
@@ -128,6 +154,6 @@ class RunEnd(Record):
 
 
 Entry = Annotated[
-    RunStart | ReleaseInfo | CaseResult | Note | Stop | Resumed | RunEnd,
+    RunStart | ReleaseInfo | CaseResult | Note | Stop | Resumed | Decision | RunEnd,
     Field(discriminator="type"),
 ]

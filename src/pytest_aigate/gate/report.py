@@ -11,7 +11,7 @@ from pydantic import Field
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.config.settings import Waiver
 from pytest_aigate.evaluators.result import Component
-from pytest_aigate.gate.records import DatasetInfo, RunEnd, Scope, Setup, Verdict
+from pytest_aigate.gate.records import DatasetInfo, Decision, RunEnd, Scope, Setup, Verdict
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Private
@@ -136,6 +136,8 @@ class Report(Record):
     not_checked: list[str]
     notes: list[str]
     waivers: list[Waiver]
+    decisions: list[Decision] = Field(default_factory=list)
+    """Those of a person that apply to this run. `notes` has a sentence for them."""
     releases: dict[Side, ReleaseReport]
     differences: dict[str, tuple[str | None, str | None]]
     """The manifest keys that differ, as (baseline, candidate)."""
