@@ -42,6 +42,8 @@ class Run(Private):
     """The replies of a deterministic release's earlier run."""
     masked: bool = False
     """The privacy filter changed the replies, so checking them again could mislead."""
+    digest: str = ""
+    """A hash of what the release answered, where a person may have to decide on it."""
 
     def passes(self, counted: Collection[str], *, if_undecided: bool = False) -> bool | None:
         """By the `counted` checks alone. With none, the run is outside the pass rate."""

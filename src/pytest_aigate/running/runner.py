@@ -99,10 +99,11 @@ class _CaseRun:
                 return None
 
     def _passes(self, pair: Pair) -> Passes:
-        """Doubt counts against the candidate here, so that it is followed up."""
+        """Doubt counts against the candidate here, to be followed up, if the answers differ."""
         baseline, candidate = pair.baseline, pair.candidate
+        same = baseline and candidate and baseline.digest and baseline.digest == candidate.digest
         return (
-            baseline.passes(self._counted, if_undecided=True) if baseline else None,
+            baseline.passes(self._counted, if_undecided=not same) if baseline else None,
             candidate.passes(self._counted) if candidate else None,
         )
 

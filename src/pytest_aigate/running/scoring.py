@@ -19,9 +19,14 @@ from pytest_aigate.releases.base import Answer
 from pytest_aigate.releases.reply import Reply, Usage
 from pytest_aigate.running.answering import messages_until
 from pytest_aigate.running.results import Run
-from pytest_aigate.text import describe, encodable
+from pytest_aigate.text import describe, digest, encodable
 
 N = TypeVar("N", int, float)
+
+_SAID: Any = {
+    **dict.fromkeys(("output", "structured_output", "refused", "tool_calls"), True),
+    "evidence": {"__all__": {"id", "text"}},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +39,14 @@ class _Task:
 class Scorer:
     def __init__(self, case: Case, waived: Collection[str], resources: Resources, tab: Tab) -> None:
         self._case, self._waived, self._resources, self._tab = case, waived, resources, tab
+        self._may_need_review = any(c.evaluator.judged or c.evaluator.compares for c in case.checks)
         self.errors_are_final = False
         """An evaluator said that running the pair again would not help."""
 
     async def score(self, answer: Answer, draw: int) -> Run:
         whole = whole_conversation(answer.replies) if answer.error is None else None
         checks = answer.stored_checks
-        return Run(
+        run = Run(
             replies=answer.replies,
             error=answer.error,
             erred=answer.erred,
@@ -52,6 +58,9 @@ class Scorer:
             else self._stored(answer, draw),
             masked=checks is not None,
         )
+        if self._may_need_review or any(each.outcome == "undecided" for each in run.checks):
+            run.digest = digest([reply.model_dump(include=_SAID) for reply in run.replies])
+        return run
 
     def _stored(self, answer: Answer, draw: int) -> list[CheckResult]:
         stored = {(each.check, each.turn): each for each in answer.stored_checks or ()}
