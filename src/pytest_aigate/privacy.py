@@ -15,10 +15,25 @@ from urllib.parse import quote, quote_plus
 from pydantic import BaseModel
 
 from pytest_aigate.models import Record
-from pytest_aigate.secret_shapes import MASK, is_credential, mask_shapes, names_credential
+from pytest_aigate.secret_shapes import (
+    MASK,
+    is_credential,
+    mask_shapes,
+    names_credential,
+    secret_spans,
+)
 from pytest_aigate.text import digest, quoted
 
-__all__ = ["HIDDEN", "MASK", "Privacy", "Private", "Sharing", "TextPolicy", "names_credential"]
+__all__ = [
+    "HIDDEN",
+    "MASK",
+    "Privacy",
+    "Private",
+    "Sharing",
+    "TextPolicy",
+    "names_credential",
+    "secret_spans",
+]
 
 HIDDEN = "[hidden]"
 SHORTEST_SECRET = 6
@@ -209,7 +224,7 @@ def _hidden(value: Any) -> Any:
     return type(value)() if isinstance(value, dict | list | tuple) else HIDDEN
 
 
-def _version_only(text: str) -> str:
+def version_only(text: str) -> str:
     """Anything longer than a name gives way to its hash, so that a change still shows."""
     if all(_VERSION.fullmatch(each) and each.isascii() for each in text.split(", ")):
         return text
@@ -218,7 +233,7 @@ def _version_only(text: str) -> str:
 
 _HIDER = _Rewriter(
     lambda kind: (
-        dict.fromkeys(_ECHOED_FIELDS, lambda value: _map_strings(value, _version_only))
+        dict.fromkeys(_ECHOED_FIELDS, lambda value: _map_strings(value, version_only))
         | dict.fromkeys(_declared(kind, "text_fields"), _hidden)
     )
 )

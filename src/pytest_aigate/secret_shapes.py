@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 MASK = "[masked]"
 
@@ -23,7 +24,8 @@ _KEYS = [
     re.compile(pattern)
     for pattern in (
         _word("sk-") + r"(?=[\w-]{0,200}\d)[\w-]{20,}",
-        r"sk_(?:live|test)_[A-Za-z0-9]{20,}",
+        r"sk_(?:live|test)_[A-Za-z0-9]{16,}",
+        r"rk_(?:live|test)_[A-Za-z0-9]{16,}",
         r"gh[pousr]_[A-Za-z0-9]{30,}",
         r"github_pat_\w{30,}",
         r"glpat-[\w-]{20,}",
@@ -64,6 +66,11 @@ def is_credential(name: str, value: object) -> bool:
         return False
     found = _FIELD.search(f"{name}: {value[:300]}")
     return found is not None and found.end(1) == len(name) + 2
+
+
+def secret_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the text holds something shaped like a key or token."""
+    return (found.span() for shape in _KEYS for found in shape.finditer(text))
 
 
 def mask_shapes(text: str) -> str:
