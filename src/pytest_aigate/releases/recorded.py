@@ -54,6 +54,10 @@ def input_hash(case: Case) -> str:
     return digest([case.input, case.context])
 
 
+def expect_hash(case: Case) -> str:
+    return digest([expect.content() for expect in case.expects])
+
+
 class RecordedRelease(StoredRelease[RecordedSettings]):
     kind = "recorded"
     settings_model = RecordedSettings

@@ -7,9 +7,11 @@ import os
 import secrets
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,10 +20,13 @@ from pytest_aigate.files import self_ignoring_folder
 from pytest_aigate.gate.records import JOURNAL_FORMAT, Entry, RunStart
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Privacy
+from pytest_aigate.releases.base import SIDES
 from pytest_aigate.running.results import CaseResult
 
 STATE_FOLDER = ".aigate"
 SUFFIX = ".jsonl"
+
+R = TypeVar("R", bound=Record)
 
 
 def runs_folder(root: Path) -> Path:
@@ -48,26 +53,37 @@ def parse_entry(line: str | bytes) -> Entry:
 
 def serialise(entry: Record, privacy: Privacy) -> str:
     """The entry as a journal line, with its secrets masked."""
-    line = _line(entry)
-    if not privacy.may_change(line):
-        return line
-    masked = privacy.masked(entry)
-    if isinstance(entry, CaseResult) and isinstance(masked, CaseResult):
-        for before, after in zip(entry.pairs, masked.pairs, strict=True):
-            for was, now in (
-                (before.baseline, after.baseline),
-                (before.candidate, after.candidate),
-            ):
-                if was and now and was.replies != now.replies:
-                    now.masked = True
-    return _line(masked)
+    line = as_line(entry)
+    return as_line(flag_masked(entry, privacy.masked(entry))) if privacy.may_change(line) else line
 
 
-def _line(entry: Record) -> str:
+def flag_masked(entry: Record, filtered: R) -> R:
+    """`filtered`, with a mark on each run whose replies the privacy filter changed."""
+    if isinstance(entry, CaseResult) and isinstance(filtered, CaseResult) and filtered is not entry:
+        for side in SIDES:
+            for was, now in zip(entry.runs(side), filtered.runs(side), strict=True):
+                now.masked |= was.replies != now.replies
+    return filtered
+
+
+def as_line(entry: Record) -> str:
+    """For an entry that the privacy filter has passed."""
     if isinstance(entry, RunStart):  # its defaults may change in a later release
         return entry.model_dump_json()
     fields = entry.model_dump_json(exclude_defaults=True)
     return f'{{"type":"{vars(entry)["type"]}",{fields[1:]}'
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write piece by piece, which takes the place of `path` only once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with draft.open("wb") as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 class JournalWriter:
