@@ -9,7 +9,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pytest_aigate.api import Checked as Checked
+    from pytest_aigate.api import assert_reply as assert_reply
+    from pytest_aigate.api import assert_reply_async as assert_reply_async
+    from pytest_aigate.api import check_reply as check_reply
+    from pytest_aigate.api import check_reply_async as check_reply_async
     from pytest_aigate.errors import ApplicationError as ApplicationError
+    from pytest_aigate.errors import ConfigError as ConfigError
     from pytest_aigate.errors import EvaluatorError as EvaluatorError
     from pytest_aigate.errors import InfrastructureError as InfrastructureError
     from pytest_aigate.evaluators.base import Evaluator as Evaluator
@@ -27,6 +33,8 @@ _MODULES = {
     "ApplicationError": "errors",
     "Call": "releases.base",
     "CheckResult": "evaluators.result",
+    "Checked": "api",
+    "ConfigError": "errors",
     "Evaluator": "evaluators.base",
     "EvaluatorError": "errors",
     "InfrastructureError": "errors",
@@ -37,10 +45,18 @@ _MODULES = {
     "Report": "gate.report",
     "Sample": "evaluators.base",
     "Strict": "models",
+    "assert_reply": "api",
+    "assert_reply_async": "api",
+    "check_reply": "api",
+    "check_reply_async": "api",
 }
 
+if not TYPE_CHECKING:  # a type checker would take it to mean that every name exists
 
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULES})

@@ -1,0 +1,32 @@
+"""The pytest run that this process is in, if any: the Python API takes its hooks from it.
+
+pytest loads this on every run, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pluggy
+
+
+class Host:
+    def __init__(self, manager: pluggy.PluginManager, config: Path, profile: str | None) -> None:
+        self.manager, self.config, self.profile = manager, config, profile
+        self.closing = ExitStack()
+
+
+hosts: list[Host] = []
+"""Innermost last: a test can run pytest."""
+
+
+def enter(manager: pluggy.PluginManager, config: Path, profile: str | None) -> Callable[[], None]:
+    """Returns what to call when the run ends."""
+    host = Host(manager, config, profile)
+    hosts.append(host)
+    host.closing.callback(hosts.remove, host)
+    return host.closing.close
