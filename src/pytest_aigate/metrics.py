@@ -30,6 +30,16 @@ class Metric:
     reads: str = ""
     """The per-run value that it summarises, when that goes by another name."""
     quantile: float = 0.0
+    crash_is_worst: bool = True
+    """A run with no reply counts as the bad end of the scale. If not, it is left out."""
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high:
+            raise ValueError(f"metric '{self.name}': low must be less than high")
+        if self.relative and self.higher_is_better:
+            raise ValueError(f"metric '{self.name}': {self.method} needs higher_is_better=False")
+        if self.method == "percentile" and not 0 < self.quantile < 1:
+            raise ValueError(f"metric '{self.name}': give a quantile between 0 and 1")
 
     @property
     def source(self) -> str:

@@ -29,6 +29,8 @@ class DatasetInfo(Record):
     version: str | None = None
     hash: str
     cases: int
+    skipped: int = 0
+    """Its draft and retired cases."""
     tags: dict[str, int] = Field(default_factory=dict)
     origin: Literal["local", "remote"] = "local"
     hidden: bool = False

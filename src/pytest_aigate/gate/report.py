@@ -14,7 +14,7 @@ from pytest_aigate.evaluators.result import Component
 from pytest_aigate.gate.records import DatasetInfo, Decision, RunEnd, Scope, Setup, Verdict
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import Record
-from pytest_aigate.privacy import Private
+from pytest_aigate.privacy import Private, Sharing
 from pytest_aigate.releases.base import Side
 from pytest_aigate.running.results import Diagnosis
 
@@ -142,6 +142,8 @@ class Report(Record):
     differences: dict[str, tuple[str | None, str | None]]
     """The manifest keys that differ, as (baseline, candidate)."""
     spending: Spending
+    sharing: Sharing = Field(default_factory=Sharing)
+    """Whether users' text was left out, and where to see it."""
     skipped: dict[str, int]
     stale_cases: int = 0
     datasets: list[DatasetInfo]
