@@ -20,7 +20,8 @@ _INFRASTRUCTURE = frozenset({401, 403, 407, 429, 502, 503, 504})
 
 def _http_url(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    port = "" if "{{" in parts.netloc else parts.port  # reading it raises for a bad one
+    if parts.scheme not in ("http", "https") or not parts.hostname or port == 0:
         raise ValueError("not an HTTP address; write it like https://host/path")
     return url
 

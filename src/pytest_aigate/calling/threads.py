@@ -7,7 +7,7 @@ import inspect
 import queue
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import closing, suppress
 from typing import Any
 
@@ -15,11 +15,12 @@ from pytest_aigate.errors import ApplicationError, InfrastructureError
 from pytest_aigate.text import describe
 
 _GRACE_S = 0.5
+_READ_BY_FUTURES = (StopIteration, CancelledError)
 
 
 def _catchable(error: BaseException) -> Exception:
     """`sys.exit()` in an application must not end the event loop that waits for it."""
-    is_plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
+    is_plain = isinstance(error, Exception) and not isinstance(error, _READ_BY_FUTURES)
     return error if is_plain else ApplicationError(describe(error))  # type: ignore[return-value]
 
 

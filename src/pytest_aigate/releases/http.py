@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
-from pydantic import JsonValue
+from pydantic import AfterValidator, JsonValue
 
 from pytest_aigate.calling.http_errors import (
     CONNECT_TIMEOUT_S,
@@ -28,15 +29,25 @@ if TYPE_CHECKING:
     import httpx
 
 
+def _header_names(headers: dict[str, str]) -> dict[str, str]:
+    for name in headers:
+        if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+            raise ValueError(f"'{name}' is not a header name; use letters, digits and '-'")
+    return headers
+
+
+Headers = Annotated[Template[dict[str, str]], AfterValidator(_header_names)]
+
+
 class HttpSettings(ReleaseSettings):
     url: Template[Url]
     """Receives a POST for every call."""
-    headers: Template[dict[str, str]] = {}
+    headers: Headers = {}
     body: Template[JsonValue] = None
     """The JSON to send, in place of case_id, call_id, input and context."""
     reply: ReplyMapping = {}
     """A JSONPath for each reply key."""
-    identities: dict[str, Template[dict[str, str]]] = {}
+    identities: dict[str, Headers] = {}
     """More headers for each user. A case picks one with `context: {identity: NAME}`."""
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from pytest_aigate import json_paths
 from pytest_aigate.errors import ApplicationError
@@ -39,7 +39,22 @@ def _check_keys(mapping: dict[str, str]) -> dict[str, str]:
     return mapping
 
 
-ReplyMapping = Annotated[dict[str, JsonPath], AfterValidator(_check_keys)]
+def _with_dotted_keys(mapping: object) -> object:
+    """TOML reads `usage.cost = ...` as a table inside the table."""
+    if not isinstance(mapping, dict):
+        return mapping
+    flat = {}
+    for key, value in mapping.items():
+        inner = value.items() if isinstance(value, dict) else [(None, value)]
+        flat |= {f"{key}.{name}" if name else key: path for name, path in inner}
+    return flat
+
+
+ReplyMapping = Annotated[
+    dict[str, JsonPath],
+    AfterValidator(_check_keys),
+    BeforeValidator(_with_dotted_keys, json_schema_input_type=dict[str, str | dict[str, str]]),
+]
 
 
 def map_reply(mapping: Mapping[str, str], body: object) -> object:

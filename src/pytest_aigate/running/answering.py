@@ -131,9 +131,9 @@ class Answerer:
             reply = read_reply({"output": parse_body(error.body)})
             reply.status = error.status
             return reply
-        except RunStopped:
+        except (RunStopped, asyncio.CancelledError, GeneratorExit):
             raise
-        except Exception as error:
+        except BaseException as error:
             raise ApplicationError(describe(error)) from None
         return read_reply(returned, after_history=isinstance(call.input, list))
 

@@ -155,12 +155,12 @@ class Scorer:
             if not isinstance(result, CheckResult) and inspect.isawaitable(result):
                 result = await result
             return _labelled(_sound(result, task.check), task)
-        except RunStopped:
+        except (RunStopped, asyncio.CancelledError, GeneratorExit):
             raise
         except (EvaluatorError, CallError) as error:
             self.errors_are_final |= isinstance(error, EvaluatorError) and not error.retryable
             message = encodable(str(error))
-        except Exception as error:
+        except BaseException as error:  # sys.exit() and pytest.skip() too
             message = describe(error)
         return _labelled(CheckResult(outcome="error", message=message), task)
 

@@ -1,0 +1,268 @@
+import json
+import socket
+import ssl
+import time
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import trustme
+from support.server import HANG_UP, Response
+
+from pytest_aigate.releases import http
+
+
+@pytest.fixture
+def gate(project, serve):
+    """Runs one case once against a server. Returns the outcome, its run, and the requests."""
+
+    def run(answer, settings="", path="", **case):
+        server = serve(answer if callable(answer) else lambda _: answer)
+        project.config(
+            f'[run]\nrepetitions = 1\n[releases.app]\nkind = "http"\nurl = "{server.url}{path}"\n'
+            + settings
+        )
+        project.cases([{"id": "a", "input": "hi", "expect": {"contains": "ok"}} | case])
+        outcome = project.run(candidate="app")
+        pairs = project.results().get("a", {}).get("pairs", [{}]) if outcome.report else [{}]
+        return outcome, pairs[-1].get("candidate"), server.requests
+
+    return run
+
+
+def events(*data):
+    text = "".join(f"data: {d if isinstance(d, str) else json.dumps(d)}\n\n" for d in data)
+    return Response(text, headers={"content-type": "text/event-stream"})
+
+
+def test_the_default_request_holds_the_case_but_not_its_expectation(gate):
+    _, _, [request] = gate("ok", context={"tenant": "a"})
+
+    sent = request.json
+    assert len(sent.pop("call_id")) == 32
+    assert sent == {"case_id": "a", "input": "hi", "context": {"tenant": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("body", "output"),
+    [
+        ("ok, plain", "ok, plain"),
+        ("1.10", "1.10"),
+        ('"ok"', '"ok"'),
+        ({"output": "ok"}, "ok"),
+        ({"answer": "ok"}, '{"answer": "ok"}'),
+        (Response("é".encode("latin-1"), headers={"content-type": "text/x; charset=latin-1"}), "é"),
+        (events("o", "k", "[DONE]"), "ok"),
+        (events("1", "2"), "12"),
+        (events("Total", " 12"), "Total 12"),
+        (events({"output": "o"}, {"output": "k"}), "ok"),
+        (events(*({"choices": [{"delta": {"content": part}}]} for part in "ok")), "ok"),
+    ],
+)
+def test_reply_shapes(gate, body, output):
+    _, run, _ = gate(body)
+
+    assert run["replies"][0]["output"] == output
+
+
+def test_templates_are_filled_once_and_as_values(gate):
+    text = 'a "quote" & {{context.user}}/../x?y#z'
+    settings = """
+        headers = { X-User = "{{context.user}}" }
+        body = { q = "{{input.q}}", n = "{{input.n}}", both = "{{input.n}}: {{input.q}}" }
+    """
+
+    _, _, [request] = gate(
+        "ok", settings, "/ask?q={{input.q}}", input={"q": text, "n": 3}, context={"user": "u1"}
+    )
+
+    assert request.json == {"q": text, "n": 3, "both": f"3: {text}"}
+    assert parse_qs(urlsplit(request.path).query) == {"q": [text]}
+    assert request.headers["x-user"] == "u1"
+
+
+@pytest.mark.parametrize(
+    ("settings", "context", "message"),
+    [
+        ('body = { u = "{{context.user}}" }', {}, "no value for {{context.user}}"),
+        ('headers = { U = "{{context.u}}" }', {"u": "a\r\nAdmin: 1"}, "line break"),
+        ('body = { u = "{{inptu}}" }', {}, "did you mean 'input'"),
+        ('reply = { ouptut = "$.a" }', {}, "did you mean 'output'"),
+        ('reply = { output = "$.[" }', {}, "not a JSONPath"),
+        ("identities.admin = {}", {"identity": "admn"}, "did you mean 'admin'"),
+        ('headers = { "X User" = "a" }', {}, "not a header name"),
+    ],
+)
+def test_a_request_that_cannot_be_built_stops_the_run_unpaid(gate, settings, context, message):
+    outcome, _, requests = gate("ok", settings, context=context)
+
+    assert outcome.status != 0
+    assert message in " ".join(outcome.output.split())
+    assert not requests
+
+
+def test_reply_mapping(gate):
+    settings = """
+        [releases.app.reply]
+        output = "$.data.answer"
+        evidence = "$.data.sources"
+        "evidence.id" = "$.doc"
+        "usage.cost" = "$.price"
+        manifest.index = "$.index"
+    """
+
+    _, run, _ = gate(
+        {"data": {"answer": "ok", "sources": [{"doc": 7, "text": "t"}]}, "price": 0.5, "index": 2},
+        settings,
+    )
+
+    [reply] = run["replies"]
+    assert reply["evidence"] == [{"id": "7", "text": "t"}]
+    assert (reply["output"], run["cost"], reply["manifest"]) == ("ok", 0.5, {"index": "2"})
+
+
+def test_reply_mapping_takes_nested_tables(gate):
+    settings = 'reply = { output = "$.a", usage = { input_tokens = "$.n" } }'
+
+    _, run, _ = gate({"a": "ok", "n": 7}, settings)
+
+    assert run["tokens"] == 7
+
+
+@pytest.mark.parametrize(("body", "evidence"), [({"docs": []}, []), ({}, None)])
+def test_no_documents_is_not_the_same_as_none_reported(gate, body, evidence):
+    _, run, _ = gate({"a": "ok"} | body, 'reply = { output = "$.a", evidence = "$.docs[*]" }')
+
+    assert run["replies"][0].get("evidence") == evidence
+
+
+def test_over_events_text_is_joined_and_lists_are_gathered(gate):
+    stream = events({"docs": ["a"]}, {"delta": "o"}, {"delta": "k", "docs": ["b"]}, "[DONE]")
+
+    _, run, _ = gate(stream, 'reply = { output = "$.delta", evidence = "$.docs" }')
+
+    [reply] = run["replies"]
+    assert (reply["output"], [each["id"] for each in reply["evidence"]]) == ("ok", ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "settings", "error"),
+    [
+        (Response("boom", 500), "", "HTTP 500: boom"),
+        (Response("no", 422), "", "HTTP 422: no"),
+        (Response("", 307, {"location": "/b"}), "", "moved to /b"),
+        (Response("{ok", headers={"content-type": "application/json"}), "", "not valid JSON"),
+        ({"output": "ok", "usage": {"cost": -1}}, "", "usage.cost"),
+        ({"ok": 1}, 'reply = { output = "$.a" }', "nothing at $.a"),
+        (events("ok", {"error": "overloaded"}), "", "the stream sent an error"),
+        (lambda _: time.sleep(2), "timeout_s = 0.2", "no reply within 0.2 s"),
+    ],
+)
+def test_an_application_failure_fails_the_run_and_is_not_retried(gate, answer, settings, error):
+    outcome, run, requests = gate(answer, settings)
+
+    assert outcome.verdict == "FAIL"
+    assert error in run["error"]
+    assert len(requests) == 1
+
+
+def test_a_reply_past_the_size_limit_is_refused(gate, monkeypatch):
+    monkeypatch.setattr(http, "MAX_REPLY_BYTES", 1000)
+
+    _, run, _ = gate("ok" * 1000)
+
+    assert "the reply is over" in run["error"]
+
+
+@pytest.mark.parametrize(
+    ("first", "erred"),
+    [
+        *((Response("", status, {"retry-after": 0}), status > 500) for status in (401, 429, 503)),
+        (HANG_UP, True),
+    ],
+)
+def test_an_infrastructure_error_is_retried_with_a_new_call_id(gate, first, erred):
+    answers = iter([first, "ok"])
+
+    outcome, run, requests = gate(lambda _: next(answers))
+
+    assert outcome.verdict == "PASS"
+    assert len({request.json["call_id"] for request in requests}) == 2
+    assert run.get("erred", False) == erred
+
+
+def test_an_unreachable_release_is_an_error_and_not_a_failure(project):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        project.config(f'[releases.app]\nkind = "http"\nurl = "{url}"\nretries = 0')
+        project.cases([{"id": "a", "input": "hi", "expect": {"not_contains": "x"}}])
+
+        outcome = project.run(candidate="app")
+
+    assert (outcome.status, outcome.verdict) == (1, "ERROR")
+    assert outcome.case("a")["change"] == "missing"
+    assert "no connection" in outcome.output
+
+
+def test_each_case_signs_in_as_its_own_user_and_keeps_no_cookie(project, serve, monkeypatch):
+    monkeypatch.setenv("ADMIN_TOKEN", "admin-secret-1")
+    server = serve(lambda _: Response("ok", headers={"set-cookie": "session=admin"}))
+    project.config(f"""
+        [run]
+        concurrency = 1
+        [releases.app]
+        kind = "http"
+        url = "{server.url}"
+        identities.admin = {{ Authorization = "Bearer ${{ADMIN_TOKEN}}" }}
+    """)
+    case = {"input": "hi", "expect": {"contains": "ok"}}
+    project.cases([case | {"id": "a", "context": {"identity": "admin"}}, case | {"id": "b"}])
+
+    project.run(candidate="app")
+
+    sent = {(r.json["case_id"], r.headers["authorization"]) for r in server.requests}
+    assert sent == {("a", "Bearer admin-secret-1"), ("b", None)}
+    assert not any(request.headers["cookie"] for request in server.requests)
+
+
+@pytest.fixture(params=["http", "openai"])
+def call_through(request, project):
+    """Runs a case on a release of either HTTP client at a URL."""
+
+    def run(url):
+        key = "url" if request.param == "http" else 'model = "m"\nbase_url'
+        project.config(f'[releases.app]\nkind = "{request.param}"\n{key} = "{url}"\nretries = 0')
+        project.cases([{"id": "a", "input": "hi", "expect": {"contains": "ok"}}])
+        return project.run(candidate="app")
+
+    return run
+
+
+OK = {"choices": [{"message": {"role": "assistant", "content": "ok"}}]}
+
+
+def test_the_proxy_comes_from_the_environment(call_through, serve, monkeypatch):
+    proxy, target = serve(lambda _: OK), serve(lambda _: OK)
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+
+    assert call_through(target.url).verdict == "PASS"
+    assert proxy.requests[0].path.startswith(target.url)
+    assert not target.requests
+
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert call_through(target.url).verdict == "PASS"
+    assert target.requests
+
+
+def test_certificate_authorities_come_from_the_environment(
+    call_through, project, serve, monkeypatch
+):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    server = serve(lambda _: OK, tls=tls)
+
+    assert call_through(server.url).verdict == "ERROR"
+    assert not server.requests
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(project.write("ca.pem", authority.cert_pem.bytes())))
+    assert call_through(server.url).verdict == "PASS"

@@ -1,0 +1,110 @@
+import pytest
+
+
+@pytest.fixture
+def gate(project):
+    def run(source, settings="", *, process=False, **case):
+        project.write("app.py", source)
+        project.config(f'[releases.app]\nkind = "python"\ntarget = "app:answer"\n{settings}')
+        project.cases([{"id": "a", "input": "hi", "expect": {"exact": "ok"}} | case])
+        return project.run(candidate="app", process=process)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def answer(text): return 'ok'",
+        "def answer(text, context): return context['say']",
+        "async def answer(text, **more): return more['context']['say']",
+        "def answer(text): yield from 'ok'",
+        "async def answer(text):\n  yield 'o'\n  yield 'k'",
+        "import asyncio\ndef answer(text): return asyncio.run(asyncio.sleep(0, 'ok'))",
+        "class A:\n  async def __call__(self, text): return 'ok'\nanswer = A()",
+        "from pytest_aigate import Reply\ndef answer(text): return Reply(output='ok')",
+        "import dataclasses as d\ndef answer(text): return d.make_dataclass('R', ['output'])('ok')",
+        "def answer(text): return [{'role': 'assistant', 'content': 'ok'}]",
+    ],
+)
+def test_functions_of_every_shape(gate, source):
+    assert gate(source, context={"say": "ok"}).verdict == "PASS"
+
+
+def test_a_function_cannot_change_the_next_runs_input(gate):
+    source = "def answer(given, context): return given.pop('a') + context.pop('b')"
+
+    assert gate(source, input={"a": "o"}, context={"b": "k"}).verdict == "PASS"
+
+
+@pytest.mark.parametrize(
+    ("source", "error"),
+    [
+        ("def answer(text): raise KeyError('x')", "KeyError: 'x'"),
+        ("def answer(text): raise SystemExit(3)", "SystemExit: 3"),
+        ("async def answer(text): raise SystemExit(3)", "SystemExit: 3"),
+        ("def answer(text): next(iter([]))", "StopIteration"),
+        ("def answer(text): raise TimeoutError('slow')", "TimeoutError: slow"),
+        ("import asyncio\nasync def answer(text): raise asyncio.CancelledError", "CancelledError"),
+        ("import asyncio\ndef answer(text): raise asyncio.CancelledError", "CancelledError"),
+        ("import concurrent.futures as f\ndef answer(text): raise f.CancelledError", "Cancelled"),
+        ("def answer(text): pass", "returned nothing"),
+        ("def answer(text): return {'output': object()}", "cannot be read"),
+        ("def answer(text): raise ValueError('\\ud800')", "ValueError"),
+    ],
+)
+def test_a_crash_is_a_failed_run(gate, source, error):
+    outcome = gate(source)
+
+    assert (outcome.status, outcome.verdict) == (1, "FAIL")
+    assert error in outcome.case("a")["diagnosis"]["problem"]
+    assert outcome.case("a")["component"] == "operations"
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_function_that_never_returns_times_out_and_the_process_ends(gate, kind):
+    source = f"import threading\n{kind} answer(text): threading.Event().wait()"
+
+    outcome = gate(source, "timeout_s = 0.2\n[run]\nrepetitions = 1", process=True)
+
+    assert (outcome.status, outcome.verdict) == (1, "FAIL")
+    assert "no reply within 0.2 s" in outcome.output
+
+
+def test_an_infrastructure_error_is_not_the_releases_fault(gate):
+    source = """
+        from pytest_aigate import InfrastructureError
+        def answer(text): raise InfrastructureError("no database", retry_after=0)
+    """
+
+    outcome = gate(source, "retries = 1\n[run]\nrepetitions = 1")
+
+    assert (outcome.verdict, outcome.case("a")["change"]) == ("ERROR", "missing")
+    assert outcome.report["spending"]["calls"] == {"candidate": 8}  # 4 pairs of 2 attempts
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import absent_module", "No module named 'absent_module'"),
+        ("answer = 3", "is not a function"),
+        ("def answer(a, b): pass", "it should take (input) or (input, context)"),
+    ],
+)
+def test_a_target_that_cannot_be_called_is_a_configuration_error(gate, source, message):
+    outcome = gate(source)
+
+    assert (outcome.status, outcome.reason) == (1, "BAD_CONFIGURATION")
+    assert message in " ".join(outcome.output.split())
+
+
+def test_a_deterministic_release_is_called_once_for_each_case(project):
+    project.write("app.py", "def old(text): return 'ok'\ndef new(text): return 'no'")
+    table = '[releases.{0}]\nkind = "python"\ntarget = "app:{0}"\ndeterministic = true\n'
+    project.config(table.format("old") + table.format("new"))
+    project.cases([{"id": "a", "input": "hi", "expect": {"exact": "ok"}}])
+
+    outcome = project.run(baseline="old", candidate="new")
+
+    assert (outcome.verdict, outcome.case("a")["change"]) == ("FAIL", "broken")
+    assert outcome.report["spending"]["calls"] == {"baseline": 1, "candidate": 1}

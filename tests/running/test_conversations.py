@@ -1,0 +1,105 @@
+import json
+import sys
+
+import pytest
+from support.server import Response, completion
+
+TURNS = [
+    {"input": "one", "expect": {"exact": "one"}},
+    {"input": "two", "expect": {"exact": "one one two"}},
+]
+APP = """
+    import json, sys
+    def answer(messages): return " ".join(each["content"] for each in messages)
+    if __name__ == "__main__": print(answer(json.load(sys.stdin)["input"]))
+"""
+
+
+def history(messages):
+    return " ".join(each["content"] for each in messages)
+
+
+@pytest.mark.parametrize("kind", ["python", "command", "http", "openai", "recorded"])
+def test_each_turn_gets_the_history_so_far(project, serve, monkeypatch, kind):
+    project.write("app.py", APP)
+    project.cases([{"id": "talk", "turns": TURNS}])
+    chat = serve(lambda request: completion(history(request.json["messages"])))
+    monkeypatch.setenv("OPENAI_BASE_URL", chat.url)
+    rows = [{"case_id": "talk", "turns": ["one", {"output": "one one two"}]}]
+    releases = {
+        "python": "python:app:answer",
+        "command": f"cmd:{sys.executable} -S app.py",
+        "http": serve(lambda request: history(request.json["input"])).url,
+        "openai": "openai:m",
+        "recorded": project.recording("talk.jsonl", rows),
+    }
+
+    assert project.run(candidate=releases[kind]).verdict == "PASS"
+
+
+def test_a_failure_names_its_turn(project):
+    project.write("app.py", "def answer(messages): return 'one'")
+    project.cases([{"id": "talk", "turns": TURNS}])
+
+    outcome = project.run(candidate="python:app:answer")
+
+    assert outcome.verdict == "FAIL"
+    assert "exact, turn 2" in outcome.output
+
+
+@pytest.mark.parametrize(
+    ("expect", "verdict"),
+    [({"contains": "two"}, "PASS"), ({"contains": "one"}, "FAIL"), ({"not_regex": "one"}, "FAIL")],
+)
+def test_a_cases_checks_read_the_last_answer_and_prohibitions_read_all(project, expect, verdict):
+    project.write("app.py", "def answer(messages): return messages[-1]['content']")
+    project.cases([{"id": "talk", "turns": [{"input": "one"}, {"input": "two"}], "expect": expect}])
+
+    assert project.run(candidate="python:app:answer").verdict == verdict
+
+
+def test_a_retry_starts_a_new_conversation_on_a_stateful_service(project, serve):
+    answers = iter(["one", Response("", 503, {"retry-after": 0}), "one", "one one two"])
+    server = serve(lambda _: next(answers))
+    project.config(f"""
+        [run]
+        repetitions = 1
+        [releases.app]
+        kind = "http"
+        url = "{server.url}"
+        body = {{ session = "{{{{conversation_id}}}}", say = "{{{{message}}}}" }}
+    """)
+    project.cases([{"id": "talk", "turns": TURNS}])
+
+    assert project.run(candidate="app").verdict == "PASS"
+
+    sessions, said = zip(*(request.json.values() for request in server.requests), strict=True)
+    assert said == ("one", "two", "one", "two")
+    assert sessions[0] == sessions[1] != sessions[2] == sessions[3]
+
+
+def test_tool_results_are_matched_to_calls_whose_ids_repeat(project):
+    def call(name):
+        made = {"id": "0", "function": {"name": name, "arguments": "{}"}}
+        return {"role": "assistant", "content": None, "tool_calls": [made]}
+
+    messages = [
+        call("first"),
+        {"role": "tool", "tool_call_id": "0", "content": "Error: down"},
+        call("second"),
+        {"role": "tool", "tool_call_id": "0", "content": "fine"},
+        {"role": "assistant", "content": "done"},
+    ]
+    project.write(
+        "app.py", f"import json\ndef answer(_): return json.loads({json.dumps(messages)!r})"
+    )
+    project.cases([{"id": "a", "input": "hi", "expect": {"exact": "done"}}])
+
+    outcome = project.run(candidate="python:app:answer")
+
+    [reply] = project.results()["a"]["pairs"][0]["candidate"]["replies"]
+    assert reply["tool_calls"] == [
+        {"name": "first", "arguments": {}, "error": "Error: down"},
+        {"name": "second", "arguments": {}, "result": "fine"},
+    ]
+    assert outcome.report["slices"]["all"]["candidate"]["turns"] == 3
