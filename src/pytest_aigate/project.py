@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import cached_property
 from importlib.metadata import version
@@ -14,17 +14,20 @@ import pluggy
 
 from pytest_aigate.config.load import load_settings
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.evaluators.base import Evaluator
+from pytest_aigate.evaluators.base import Check, Evaluator
 from pytest_aigate.extensions import Extensions
 from pytest_aigate.gate.policy import Policy, read_policy
 from pytest_aigate.gate.records import DatasetInfo, RunStart, Setup, Stop
 from pytest_aigate.golden.case import Case, CaseInfo
-from pytest_aigate.golden.golden_set import case_files, load_cases, read_files, shown_path
-from pytest_aigate.golden.lock import Drift, Lock, dataset_hash, lock_path, read_lock
+from pytest_aigate.golden.datasets import GoldenSet, load_golden
+from pytest_aigate.golden.golden_set import shown_path
+from pytest_aigate.golden.lock import Drift, Lock, by_dataset, dataset_hash, lock_path, read_lock
+from pytest_aigate.golden.remote import Fetched, fetch_datasets
 from pytest_aigate.golden.selection import select
 from pytest_aigate.metrics import CORE_METRICS, WIN_METRICS, Metric
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.resolve import Resolver
+from pytest_aigate.review.decisions_file import read_decisions
 from pytest_aigate.running.stopping import disagreements_to_break
 from pytest_aigate.runs.journal import new_run_id
 from pytest_aigate.text import digest
@@ -43,7 +46,8 @@ class Project:
         self.extensions = Extensions(manager)
         self.settings = load_settings(config, self.extensions.tables, profile, run_overrides)
         self.root = self.settings.root
-        self.privacy = Privacy(self.settings.tables.report.text, self.extensions.redactors)
+        report = self.settings.tables.report
+        self.privacy = Privacy(report.text, self.extensions.redactors, report.link)
         self.privacy.add_secrets(self.settings.source.secrets)
         self.resolver = Resolver(self.settings, self.extensions.release_kinds, self.privacy)
         self.resolver.check_tables()
@@ -51,20 +55,31 @@ class Project:
         self.metrics: dict[str, Metric] = dict(CORE_METRICS)
 
     @cached_property
+    def fetched(self) -> Fetched:
+        """Set it beforehand to use what another process fetched."""
+        return {
+            name: self.privacy.mask_secrets(each) if isinstance(each, str) else each
+            for name, each in fetch_datasets(self.settings).items()
+        }
+
+    @cached_property
+    def golden_set(self) -> GoldenSet:
+        return load_golden(self.settings, self.extensions.evaluators, self.fetched)
+
+    @property
     def golden(self) -> list[Case]:
         """Every case, drafts included."""
-        folder = self.root / self.settings.run.golden
-        if not folder.exists():
-            place = self.settings.source.place(("run", "golden"))
-            raise ConfigError(
-                f"{place}: {folder} does not exist; create it, or name your cases' folder"
-            )
-        return load_cases(read_files(case_files(folder)), self.root, self.extensions.evaluators)
+        return self.golden_set.cases
 
     @cached_property
     def selected(self) -> list[Case]:
         """Those that the profile and the options select, drafts included."""
-        return select(self.golden, self.settings.run)
+        try:
+            return select(self.golden, self.settings)
+        except ConfigError:
+            if self.golden_set.unavailable:  # it may hold what was asked for
+                return []
+            raise
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -80,43 +95,42 @@ class Project:
         """Of every approved case."""
         files = {path: shown_path(path, self.root) for path in {case.path for case in self.golden}}
         shared: dict[tuple[str, ...], tuple[str, ...]] = {}
-        return {c.id: self._info(c, files[c.path], shared) for c in self.golden if c.active}
-
-    def _info(
-        self, case: Case, file: str, shared: dict[tuple[str, ...], tuple[str, ...]]
-    ) -> CaseInfo:
-        def once(names: Iterator[str] | tuple[str, ...]) -> tuple[str, ...]:
-            distinct = tuple(dict.fromkeys(names))
-            return shared.setdefault(distinct, distinct)
-
-        hard = (
-            check.key
-            for check in case.checks
-            if check.hard or check.evaluator.can_fail_hard(check.expected, case.risk)
-        )
         oldest = self.settings.run.max_case_age_days
-        return CaseInfo(
-            id=case.id,
-            tags=once(case.tags),
-            risk=case.risk,
-            checks=once(case.counted_checks),
-            hard=once(hard),
-            metrics=once(self._metrics_of(case)),
-            dataset=case.dataset.id if case.dataset else None,
-            source=case.source,
-            version=case.version,
-            hash=case.hash,
-            file=file,
-            line=case.line,
-            hidden=case.hidden,
-            stale=bool(oldest and case.reviewed and (self.today - case.reviewed).days > oldest),
-        )
 
-    def _metrics_of(self, case: Case) -> Iterator[str]:
-        for check in case.checks:
+        def once(names: Iterable[str]) -> tuple[str, ...]:
+            if (listed := tuple(names)) not in shared:
+                shared[listed] = tuple(dict.fromkeys(listed))
+            return shared[listed]
+
+        def info(case: Case) -> CaseInfo:
+            checks, age = case.checks, (self.today - (case.reviewed or self.today)).days
+            hard = [
+                c.key for c in checks if c.hard or c.evaluator.can_fail_hard(c.expected, case.risk)
+            ]
+            return CaseInfo(
+                id=case.id,
+                tags=once(case.tags),
+                risk=case.risk,
+                checks=once([check.key for check in checks if not check.evaluator.compares]),
+                hard=once(hard),
+                metrics=once(self._metrics_of(checks, case.task_type)),
+                dataset=case.dataset.id if case.dataset else None,
+                source=case.source,
+                version=case.version,
+                hash=case.hash,
+                file=files[case.path],
+                line=case.line,
+                hidden=case.hidden,
+                stale=bool(oldest and age > oldest),
+            )
+
+        return {case.id: info(case) for case in self.golden if case.active}
+
+    def _metrics_of(self, checks: list[Check], task_type: str | None) -> Iterator[str]:
+        for check in checks:
             evaluator = check.evaluator
             own = WIN_METRICS if evaluator.compares else (evaluator.score_metric,)
-            for metric in (*own, *evaluator.metrics(check.expected, case.task_type, self.settings)):
+            for metric in (*own, *evaluator.metrics(check.expected, task_type, self.settings)):
                 yield self.metrics.setdefault(metric.name, metric).name
             if evaluator.judged:
                 yield "review_rate"
@@ -124,6 +138,8 @@ class Project:
     @cached_property
     def policy(self) -> Policy:
         golden = list(self.infos.values())
+        if self.golden_set.unavailable:  # rules and waivers may name what it holds
+            return Policy()
         evaluators = self.extensions.evaluators.values()
         # With these known, a rule on one that no case produces is told so, and not called unknown.
         possible = {
@@ -140,6 +156,8 @@ class Project:
 
     def prepare(self, cases: Sequence[Case]) -> None:
         """Raise ConfigError if these cases could not be run and gated as configured."""
+        if unavailable := self.golden_set.unavailable:
+            raise ConfigError(*unavailable)
         for table in ("run", "gate", "budget", "report", "prices", "waivers"):
             self.settings.source.require_environment(table)
         problems: dict[str, str] = {}
@@ -153,10 +171,18 @@ class Project:
         if problems:
             raise ConfigError(*(f"{place}: {problem}" for problem, place in problems.items()))
 
+    def dataset_stop(self) -> Stop | None:
+        """Why no call may be made on the golden set as it is."""
+        if unavailable := self.golden_set.unavailable:
+            return Stop(reason="DATASET_UNAVAILABLE", message="; ".join(unavailable))
+        return self.lock_breach()
+
     def lock_breach(self) -> Stop | None:
-        config = self.settings.source.path
-        locked = read_lock(config)
-        drift = locked and Drift.between(locked, Lock.of(self.golden)).describe()
+        config, left_out = self.settings.source.path, self.golden_set.left_out
+        if (locked := read_lock(config)) is None:
+            return None
+        now = Lock.of(self.golden)
+        drift = Drift.between(locked.without(left_out), now.without(left_out)).describe()
         if not drift:
             return None
         fix = "if that is intended, run `aigate lock`"
@@ -195,6 +221,8 @@ class Project:
             datasets=self.datasets(),
             skipped=Counter(case.status for case in self.selected if not case.active),
             caveats=list(dict.fromkeys(c for each in used for c in each.caveats(self.settings))),
+            notes=list(self.golden_set.notes),
+            decisions=read_decisions(self.settings.source.path),
             cases=[self.infos[case.id] for case in self.cases],
         )
 
@@ -205,18 +233,22 @@ class Project:
 
     def datasets(self) -> list[DatasetInfo]:
         """Those that the run draws on. A hash covers the whole dataset, as in the lock."""
+        whole = dict(by_dataset(case for case in self.golden if case.active))
         infos = []
-        for dataset in dict.fromkeys(case.dataset for case in self.cases):
-            whole = [case for case in self.golden if case.active and case.dataset == dataset]
-            chosen = [case for case in self.cases if case.dataset == dataset]
-            infos.append(
-                DatasetInfo(
-                    id=dataset.id if dataset else None,
-                    version=dataset.version if dataset else None,
-                    hash=dataset_hash(whole),
-                    cases=len(chosen),
-                    tags=dict(sorted(Counter(tag for case in chosen for tag in case.tags).items())),
-                    hidden=bool(dataset and dataset.hidden),
+        for dataset, selected in by_dataset(self.selected):
+            if chosen := [case for case in selected if case.active]:
+                tags = Counter(tag for case in chosen for tag in case.tags)
+                remote = dataset and dataset.id in self.golden_set.remote
+                infos.append(
+                    DatasetInfo(
+                        id=dataset.id if dataset else None,
+                        version=dataset.version if dataset else None,
+                        hash=dataset_hash(whole[dataset]),
+                        cases=len(chosen),
+                        skipped=len(selected) - len(chosen),
+                        tags=dict(sorted(tags.items())),
+                        origin="remote" if remote else "local",
+                        hidden=bool(dataset and dataset.hidden),
+                    )
                 )
-            )
         return infos

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,16 @@ def load_settings(
         data = overlay(written, profiles[name]) if name else written
         return _validate(Source(path, source.text, name), data, overrides, added_tables)
 
-    chosen = build(profile)
-    for other in profiles.keys() - {profile}:  # a typo should not wait for the nightly run
-        build(other)
-    return chosen
+    problems: dict[str, None] = {}
+    built = {}
+    for name in dict.fromkeys([profile, *profiles]):  # a typo should not wait for the nightly run
+        try:
+            built[name] = build(name)
+        except ConfigError as error:
+            problems |= dict.fromkeys(error.problems)
+    if problems:
+        raise ConfigError(*problems)
+    return replace(built[profile], profiles=tuple(profiles))
 
 
 def overlay(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,6 +72,8 @@ def _validate(
 ) -> Settings:
     data = source.expand(written)
     if isinstance(data.setdefault("run", {}), dict):
+        if data["run"].get("baseline") is False:  # a profile runs the candidate alone
+            del data["run"]["baseline"]
         data["run"] |= overrides
         for key in overrides:
             source.unset.pop(("run", key), None)

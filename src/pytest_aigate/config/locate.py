@@ -5,14 +5,20 @@ from __future__ import annotations
 import os.path
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 CONFIG_NAME = "gate.toml"
+MAX_CONFIG_BYTES = 2**20
 
 
 def nearest_config(starts: Iterable[Path]) -> Path | None:
+    seen: set[Path] = set()
     for start in starts:
         for folder in (start, *start.parents):
-            if (folder / CONFIG_NAME).is_file():
+            if folder in seen:
+                break
+            seen.add(folder)
+            if os.path.isfile(folder / CONFIG_NAME):
                 return folder / CONFIG_NAME
     return None
 
@@ -22,12 +28,25 @@ def golden_folder(config: Path, profile: str | None = None) -> Path | None:
 
     A broken file gives None here, and a proper error when it is read in full.
     """
-    import tomllib
-
     try:
-        written = tomllib.loads(config.read_text("utf-8-sig") if config.exists() else "")
+        written = _peek(config)
         overlaid = written.get("profiles", {}).get(profile, {}).get("run", {})
-        name = os.path.expandvars((written.get("run", {}) | overlaid).get("golden", "golden"))
+        name = (written.get("run", {}) | overlaid).get("golden", "golden")
+        return Path(os.path.normpath(config.parent / os.path.expandvars(name)))
     except (OSError, ValueError, TypeError, AttributeError, RecursionError):
         return None
-    return Path(os.path.normpath(config.parent / name))
+
+
+def expects_cases(config: Path) -> bool:
+    """False for another tool's gate.toml, and for one that only sets up checks in plain tests."""
+    return bool(_peek(config).keys() & {"run", "gate", "releases", "datasets"})
+
+
+def _peek(config: Path) -> dict[str, Any]:
+    import tomllib
+
+    if not config.exists():
+        return {}
+    if config.stat().st_size > MAX_CONFIG_BYTES:
+        raise ValueError
+    return tomllib.loads(config.read_text("utf-8-sig"))

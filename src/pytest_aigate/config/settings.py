@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from pytest_aigate.config.days import Day
 from pytest_aigate.config.source import Source
 from pytest_aigate.models import (
     AnyCase,
@@ -20,10 +21,12 @@ from pytest_aigate.models import (
     Strict,
     Text,
     Texts,
+    as_list,
 )
 from pytest_aigate.privacy import TextPolicy
 
 T = TypeVar("T")
+CASE_SUFFIXES = (".yaml", ".yml")
 Repetitions = Annotated[PositiveCount, Field(le=5)]
 CaseSource = Annotated[Literal["golden", "synthetic", "production", "incident"], AnyCase]
 
@@ -53,7 +56,7 @@ class RunSettings(Strict):
     """Gate only the cases with one of these tags."""
     datasets: Texts = []
     """Gate only these datasets, each as ID or ID@VERSION."""
-    sources: list[CaseSource] = []
+    sources: Annotated[list[CaseSource], BeforeValidator(as_list)] = []
     """Gate only the cases from these sources."""
     max_case_age_days: PositiveCount | None = None
     """A case whose `reviewed` date is older than this is stale."""
@@ -75,11 +78,65 @@ class BudgetSettings(Strict):
     """No call starts after this many seconds."""
 
 
+def _link(url: str) -> str:
+    if not re.fullmatch(r"(https?://|\$\{\w+\})([^\s{}]|\{(run_id|case_id)\}|\$\{\w+\})*", url):
+        raise ValueError(
+            "write an http(s) address; its only placeholders are {run_id} and {case_id}"
+        )
+    return url
+
+
 class ReportSettings(Strict):
     text: Annotated[TextPolicy, AnyCase] = "auto"
     """Users' text in shared output. `auto` hides it when CI is set."""
     junit_properties: bool = True
     """Write evaluator results into JUnit XML, which strict schemas refuse."""
+    link: Annotated[str, AfterValidator(_link)] | None = None
+    """A private page that shows hidden text. `{run_id}` and `{case_id}` are filled in."""
+
+
+class HistorySettings(Strict):
+    url: Text | None = None
+    """A team's database, such as postgresql://user:${PASSWORD}@host/name. Default: local SQLite."""
+    project: Annotated[Text, Field(max_length=100)] = "default"
+    """Keeps this project's runs apart from others in the same database."""
+
+
+def _address(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://", "${")):
+        raise ValueError("not an HTTP address; write it like https://host/path")
+    return url
+
+
+def _file_safe(name: str) -> str:
+    if not re.fullmatch(r"\w[\w. -]{0,99}", name):
+        raise ValueError("name a dataset with letters, digits, spaces, '.', '_' and '-'")
+    return name
+
+
+def _yaml_file(path: str) -> str:
+    if not path.lower().endswith(CASE_SUFFIXES):
+        raise ValueError("name a .yaml file")
+    return path
+
+
+class DatasetSettings(Strict):
+    url: Annotated[Text, AfterValidator(_address)] | None = None
+    """Serves the dataset as one case file. It is fetched once a run."""
+    headers: dict[str, str] = {}
+    """Sent with the request, such as a token from the environment."""
+    timeout_s: Annotated[Positive, Field(le=600)] = 3.0
+    """How long the whole download may take."""
+    fallback: Annotated[Text, AfterValidator(_yaml_file)] | None = None
+    """The case file to use when the `url` gives no answer."""
+    hidden: bool = False
+    """Keep the text of these cases out of every report, whatever their file says."""
+
+    @model_validator(mode="after")
+    def _all_keys_act(self) -> DatasetSettings:
+        if self.url is None and (idle := self.model_fields_set - {"hidden"}):
+            raise ValueError(f"{min(idle)} needs a url; add one, or remove the key")
+        return self
 
 
 class Price(Strict):
@@ -92,13 +149,15 @@ class Price(Strict):
 
 
 class Waiver(Strict):
+    label_fields: ClassVar[frozenset[str]] = frozenset({"reason"})
+
     case: Text
     """The id of the case with the known fault."""
     check: Text | None = None
     """The one check that is waived. Without it, the whole case is."""
     reason: Text
     """Shown in every report."""
-    until: date
+    until: Day
     """The last day on which the waiver holds."""
 
 
@@ -110,6 +169,8 @@ class Tables(Strict):
     gate: dict[str, Any] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    datasets: dict[Annotated[str, AfterValidator(_file_safe)], DatasetSettings] = {}
     prices: dict[str, Price] = {}
     waivers: list[Waiver] = []
 
@@ -121,6 +182,8 @@ class Settings:
     added: dict[str, Any]
     """The validated tables that evaluators declare, by name."""
     profile: str | None = None
+    profiles: tuple[str, ...] = ()
+    """The names of all of them."""
 
     @property
     def root(self) -> Path:

@@ -6,18 +6,22 @@ import os
 import re
 import tomllib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from pydantic import ValidationError
 
+from pytest_aigate.config.lines import key_lines
+from pytest_aigate.config.locate import MAX_CONFIG_BYTES
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.privacy import names_credential
 from pytest_aigate.validation import KeyPath, dotted, flaws
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _LONG_ENOUGH_FOR_A_TOKEN = 16
+_MAX_DEPTH = 64
 
 
 @dataclass
@@ -33,6 +37,9 @@ class Source:
     def read(cls, path: Path) -> Source:
         """A file that is absent reads as empty: every setting has a default."""
         try:
+            if path.exists() and path.stat().st_size > MAX_CONFIG_BYTES:
+                limit = MAX_CONFIG_BYTES >> 20
+                raise ConfigError(f"{path.name} is over {limit} MiB; move long texts to files")
             return cls(path, path.read_text("utf-8-sig") if path.exists() else "")
         except UnicodeDecodeError as error:
             raise ConfigError(f"{path.name}: {error.reason}; save the file as UTF-8") from None
@@ -41,9 +48,14 @@ class Source:
 
     def parse(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            written = tomllib.loads(self.text)
+        except ValueError as error:
             raise ConfigError(f"{self.path.name}: not valid TOML: {error}") from None
+        except RecursionError:
+            written = None
+        if written is None or _is_deeper(written, _MAX_DEPTH):
+            raise ConfigError(f"{self.path.name}: nested over {_MAX_DEPTH} levels deep; flatten it")
+        return written
 
     def expand(self, value: Any, path: KeyPath = ()) -> Any:
         """Fill in `${NAME}`; `$${NAME}` stays as `${NAME}`."""
@@ -85,28 +97,20 @@ class Source:
 
     def place(self, path: KeyPath) -> str:
         overlaid = ("profiles", self.profile, *path) if self.profile else path
-        line = self._line_of(overlaid) or self._line_of(path)
+        line = self._lines.get(overlaid) or self._lines.get(path) if path else None
         where = f"{self.path.name}:{line}" if line else self.path.name
         return f"{where}: {dotted(path)}" if path else where
 
-    def _line_of(self, path: KeyPath) -> int | None:
-        """The first line by which the file holds `path`. tomllib keeps no positions."""
-        lines = self.text.splitlines()
-        key = next((step for step in reversed(path) if isinstance(step, str)), "")
-        for number, line in enumerate(lines, 1):
-            if key in line and _holds("\n".join(lines[:number]), path):
-                return number
-        return None
+    @cached_property
+    def _lines(self) -> dict[KeyPath, int]:
+        return key_lines(self.text)
 
 
-def _holds(text: str, path: KeyPath) -> bool:
-    try:
-        value: Any = tomllib.loads(text)
-        for step in path:
-            value = value[step]
-    except (tomllib.TOMLDecodeError, LookupError, TypeError):
+def _is_deeper(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
         return False
-    return True
+    inside = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inside)
 
 
 def credentials_in(value: str, path: KeyPath = ()) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue
 
+from pytest_aigate.config.days import Day
 from pytest_aigate.config.settings import CaseSource
 from pytest_aigate.evaluators.base import Check, Expect
 from pytest_aigate.models import AnyCase, Strict, Text, as_list
@@ -22,11 +23,13 @@ Input = str | dict[str, JsonValue] | list[JsonValue]
 
 
 def _tag(tag: str) -> str:
+    if not (tag := tag.strip()):
+        raise ValueError("the tag is empty; remove it")
     if tag in (ALL, EVERY_TAG):
         raise ValueError("that name is taken by the rules over all cases; choose another tag")
     if "," in tag or ";" in tag:
         raise ValueError("write several tags as a list, such as [billing, refunds]")
-    return tag.strip()
+    return tag
 
 
 Tags = Annotated[
@@ -59,7 +62,7 @@ class Defaults(Strict):
     """A high-risk case runs more often, and its break always blocks."""
     tags: Tags = Field(default_factory=list)
     """Each tag is a slice, and can be selected with -m."""
-    reviewed: date | None = None
+    reviewed: Day | None = None
     """When a person last confirmed the expectation."""
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
     """Free notes on the case's origin, such as a ticket."""

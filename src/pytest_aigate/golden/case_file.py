@@ -17,6 +17,7 @@ from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, merged, read_y
 from pytest_aigate.text import digest, suggestion
 
 _FILE_KEYS = ("dataset", "defaults", "cases")
+_MOST_ERRORS = 1000
 _ANCHOR_HOLDERS = ("x-", "_")
 _NOT_CONTENT = {"id", "version", "reviewed", "provenance", "description", "expect", "turns"}
 _CASE = TypeAdapter(WrittenCase)
@@ -70,8 +71,12 @@ class CaseFile:
         with self._gathering():
             dataset = validate(_DATASET, document, "dataset") if "dataset" in document else None
         if "defaults" in document:
+            written = document["defaults"]
+            # Faulty defaults still lend their checks, or every case would be blamed for none.
+            lends = isinstance(written, Map) and isinstance(written.get("expect"), Map)
+            defaults = (Defaults(), written) if lends else None
             with self._gathering():
-                defaults = validate(_DEFAULTS, document, "defaults"), document["defaults"]
+                defaults = validate(_DEFAULTS, document, "defaults"), written
         cases = document.get("cases")
         if isinstance(cases, Seq):
             self._read_cases(cases, dataset, defaults)
@@ -83,6 +88,8 @@ class CaseFile:
         self, cases: Seq, dataset: Dataset | None, defaults: tuple[Defaults, Map] | None
     ) -> None:
         for index, entry in enumerate(cases):
+            if len(self.errors) >= _MOST_ERRORS:
+                raise YamlError(cases.lines[index], "too many errors; the rest was not read")
             if entry is not None:
                 self._read_case(cases, index, dataset, defaults)
 
@@ -97,8 +104,10 @@ class CaseFile:
         if isinstance(name := raw.typed.get("id", raw.get("id")), str):
             self.ids.append((name, raw.lines["id"]))
         errors_before = len(self.errors)
-        with self._gathering():
+        try:
             written = validate(_CASE, holder, index)
+        except Invalid as invalid:
+            self.errors += invalid.errors
         expect = self._read_expect(raw, shared[1].get("expect") if shared else None)
         raw_turns = raw["turns"] if isinstance(raw.get("turns"), Seq) else []
         turn_expects = [self._read_expect(each) for each in raw_turns if isinstance(each, Map)]
@@ -110,7 +119,7 @@ class CaseFile:
         case = _build(written, turns, expect, self.path, line, dataset)
         if ("input" in raw) == bool(turns):
             self.errors.append(YamlError(line, f"case '{case.id}' needs either input or turns"))
-        elif case.active and not case.checks:
+        elif case.active and not (expect.checks or case.checks):
             fix = "add a check under expect, such as contains, or set status: draft"
             self.errors.append(YamlError(line, f"case '{case.id}' checks nothing; {fix}"))
         else:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import JsonValue
+
 from pytest_aigate.evaluators.base import REFERENCE, Check, Evaluator, Expect
 from pytest_aigate.golden.typed import Invalid, validate
 from pytest_aigate.golden.yaml_reader import Map, YamlError, merged
@@ -28,30 +30,35 @@ class ExpectReader:
             HARD.name: HARD,
         }
 
+        self._context: object = None
+        self._known: dict[object, tuple[Any, JsonValue, object]] = {}
+
     def read(self, own: Map, defaults: Map | None, context: object) -> Expect:
         """`context` reaches the evaluators' validators, with the `folder` and `root` paths."""
+        if context is not self._context:
+            self._context, self._known = context, {}
         written = merged(own.line, own, defaults) if defaults else own
         errors: list[YamlError] = []
-        values: dict[str, Any] = {}
+        values: dict[str, tuple[Any, JsonValue]] = {}
         for key in written:
             if key not in self.keys:
                 message = f"expect: unknown key '{key}'; {suggestion(key, self.keys)}"
                 errors.append(YamlError(written.lines[key], message))
             elif not (defaults and key in defaults and key in own and _is_null(own, key)):
                 try:
-                    values[key] = validate(self.keys[key].adapter, written, key, context)
+                    values[key] = self._value(written, key)
                 except Invalid as invalid:
                     errors += invalid.errors
         if errors:
             raise Invalid(*errors)
 
-        hard = values.pop(HARD.name, False) or []
+        hard = values.pop(HARD.name, (False, None))[0] or []
         checks = tuple(
-            self._check(key, value, hard is True or key in hard)
-            for key, value in values.items()
+            Check(self.evaluators[key], value, shown, hard is True or key in hard)
+            for key, (value, shown) in values.items()
             if key in self.evaluators
         )
-        modifiers = {key: value for key, value in values.items() if key in self.modifiers}
+        modifiers = {key: value for key, (value, _) in values.items() if key in self.modifiers}
         expect = Expect(checks, modifiers)
         if (hard or modifiers) and (errors := self._hollow(expect, hard, own, written)):
             raise Invalid(*errors)
@@ -64,11 +71,16 @@ class ExpectReader:
             raise Invalid(*errors)
         return expect
 
-    def _check(self, key: str, expected: object, hard: bool) -> Check:
-        shown = self.keys[key].adapter.dump_python(
-            expected, mode="json", exclude_defaults=True, by_alias=True
-        )
-        return Check(self.evaluators[key], expected, shown, hard)
+    def _value(self, written: Map, key: str) -> tuple[Any, JsonValue]:
+        """Validated, and as JSON. Repeats, defaults and aliases are worked out once a file."""
+        raw = written[key]
+        same = (key, raw if isinstance(raw, str) else (written.typed.get(key), id(raw)))
+        if (known := self._known.get(same)) is None:
+            adapter = self.keys[key].adapter
+            value = validate(adapter, written, key, self._context)
+            shown = adapter.dump_python(value, mode="json", exclude_defaults=True, by_alias=True)
+            known = self._known[same] = value, shown, raw  # keeps the id in use
+        return known[:2]
 
     def _hollow(self, expect: Expect, hard: Any, own: Map, written: Map) -> list[YamlError]:
         """Keys that would change nothing. A file's defaults may go unused by one of its cases."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from pytest_aigate.config.settings import CASE_SUFFIXES
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.evaluators.base import Evaluator
 from pytest_aigate.golden.case import Case
@@ -14,21 +15,28 @@ from pytest_aigate.golden.case_file import CaseFile
 from pytest_aigate.golden.expect import ExpectReader
 from pytest_aigate.golden.yaml_reader import MAX_FILE_BYTES
 
-_SUFFIXES = (".yaml", ".yml")
-
 
 def case_files(folder: Path) -> list[Path]:
-    if folder.is_file():
-        return [folder]
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    if not os.path.isdir(folder):
+        return [folder] if os.path.isfile(folder) else []
+    found, walked = [], set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in walked:  # links lead here a second time
+            folders.clear()
+            continue
+        walked.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
         found += [
             Path(parent, name)
             for name in names
-            if name.lower().endswith(_SUFFIXES) and not name.startswith(("_", "."))
+            if name.lower().endswith(CASE_SUFFIXES) and not name.startswith(("_", "."))
         ]
     return sorted(found)
+
+
+def _refuse(error: OSError) -> NoReturn:
+    """Cases that cannot be read must not quietly drop out of the gate."""
+    raise ConfigError(f"{error.filename}: {error.strerror}; make it readable, or remove it")
 
 
 def read_files(paths: Iterable[Path]) -> Iterator[tuple[Path, bytes]]:
@@ -38,7 +46,7 @@ def read_files(paths: Iterable[Path]) -> Iterator[tuple[Path, bytes]]:
                 size = min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES)
                 yield path, file.read(size + 1)
         except OSError as error:
-            raise ConfigError(f"{path}: {error.strerror}") from None
+            _refuse(error)
 
 
 def shown_path(path: Path, root: Path) -> str:
@@ -46,15 +54,21 @@ def shown_path(path: Path, root: Path) -> str:
 
 
 def load_cases(
-    files: Iterable[tuple[Path, bytes]], root: Path, evaluators: Mapping[str, Evaluator[Any]]
+    files: Iterable[tuple[Path, bytes]],
+    root: Path,
+    evaluators: Mapping[str, Evaluator[Any]],
+    labels: Mapping[Path, str] | None = None,
 ) -> list[Case]:
-    """Every case, drafts included, or one error that lists every problem of every file."""
+    """Every case, drafts included, or one error that lists every problem of every file.
+
+    `labels` names, for those errors, content that did not come from its path.
+    """
     expects = ExpectReader(evaluators)
     cases: list[Case] = []
     problems: list[str] = []
     places: dict[str, tuple[str, int]] = {}
     for path, content in files:
-        name = shown_path(path, root)
+        name = (labels or {}).get(path) or shown_path(path, root)
         file = CaseFile(path, content, root, expects)
         found = {(error.line, str(error)) for error in file.errors}
         for case_id, line in file.ids:
@@ -79,7 +93,11 @@ def _conflicts(cases: list[Case], root: Path) -> Iterator[str]:
             place = f"{shown_path(case.path, root)}:{case.line}"
             yield f"{place}: the tag '{tag}' is also spelled '{other}'; use one spelling"
 
-    headers = {(case.dataset, case.path) for case in cases if case.dataset}
+    headers = {
+        (case.dataset, case.path)
+        for case in {id(c.dataset): c for c in cases}.values()
+        if case.dataset
+    }
     first: dict[str, tuple[object, Path]] = {}
     for dataset, path in sorted(headers, key=lambda header: header[1]):
         other_header, other_path = first.setdefault(dataset.id, (dataset, path))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,9 +10,9 @@ from typing import Literal
 from pydantic import ValidationError
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.golden.case import Case
+from pytest_aigate.golden.case import Case, Dataset
 from pytest_aigate.models import Record
-from pytest_aigate.text import digest, listed
+from pytest_aigate.text import digest, listed, quoted
 
 
 class LockedCase(Record):
@@ -35,14 +35,11 @@ class Lock(Record):
     def of(cls, cases: Sequence[Case]) -> Lock:
         """Of the approved cases: drafts come and go without touching the gate."""
         approved = sorted((case for case in cases if case.active), key=lambda case: case.id)
-        datasets = {case.dataset.id: case.dataset for case in approved if case.dataset}
         return cls(
             datasets={
-                name: LockedDataset(
-                    version=dataset.version,
-                    hash=dataset_hash(case for case in approved if case.dataset == dataset),
-                )
-                for name, dataset in sorted(datasets.items())
+                dataset.id: LockedDataset(version=dataset.version, hash=dataset_hash(own))
+                for dataset, own in by_dataset(approved)
+                if dataset
             },
             cases={
                 case.id: LockedCase(
@@ -53,6 +50,36 @@ class Lock(Record):
                 for case in approved
             },
         )
+
+    def without(self, datasets: Collection[str]) -> Lock:
+        return Lock(
+            datasets={name: each for name, each in self.datasets.items() if name not in datasets},
+            cases={name: each for name, each in self.cases.items() if each.dataset not in datasets},
+        )
+
+    def as_text(self) -> str:
+        """JSON with a line for each case, so that a change reads well in a diff."""
+
+        def entries(records: Mapping[str, Record]) -> str:
+            lines = (
+                f"\n    {quoted(name)}: {quoted(each.model_dump(exclude_defaults=True))}"
+                for name, each in sorted(records.items())
+            )
+            return "{" + ",".join(lines) + "\n  }"
+
+        parts = (
+            f'"format": {self.format}',
+            f'"datasets": {entries(self.datasets)}',
+            f'"cases": {entries(self.cases)}',
+        )
+        return "{\n  " + ",\n  ".join(parts) + "\n}\n"
+
+
+def by_dataset(cases: Iterable[Case]) -> list[tuple[Dataset | None, list[Case]]]:
+    groups: dict[str | None, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(case.dataset.id if case.dataset else None, []).append(case)
+    return [(own[0].dataset, own) for own in groups.values()]
 
 
 def dataset_hash(cases: Iterable[Case]) -> str:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from pytest_aigate.config.settings import RunSettings
+from pytest_aigate.config.settings import Settings
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.golden.case import Case
 from pytest_aigate.text import suggestion
 
 
-def select(cases: list[Case], run: RunSettings) -> list[Case]:
-    datasets = _datasets(cases, run.datasets)
+def select(cases: list[Case], settings: Settings) -> list[Case]:
+    run = settings.run
+    datasets = _datasets(cases, run.datasets, list(settings.tables.datasets))
     known_tags = {tag for case in cases for tag in case.tags}
     for tag in run.tags:
         if tag not in known_tags:
+            place = settings.source.place(("run", "tags"))
             raise ConfigError(
-                f"run.tags: no case has the tag '{tag}'; {suggestion(tag, known_tags)}"
+                f"{place}: no case has the tag '{tag}'; {suggestion(tag, known_tags)}"
             )
     return [
         case
@@ -25,15 +27,15 @@ def select(cases: list[Case], run: RunSettings) -> list[Case]:
     ]
 
 
-def _datasets(cases: list[Case], wanted: list[str]) -> set[str]:
+def _datasets(cases: list[Case], wanted: list[str], declared: list[str]) -> set[str]:
     versions = {case.dataset.id: case.dataset.version for case in cases if case.dataset}
     chosen = set()
     for each in wanted:
         name, at, version = (each, "", "") if each in versions else each.partition("@")
         if name not in versions:
-            raise ConfigError(
-                f"no case file has the dataset '{name}'; {suggestion(name, versions)}"
-            )
+            known = [*versions, *declared]
+            fix = suggestion(name, known) if known else "add `dataset: {id: NAME}` to a case file"
+            raise ConfigError(f"no case file has the dataset '{name}'; {fix}")
         if at and versions[name] != version:
             raise ConfigError(
                 f"dataset '{name}' is at version {versions[name] or 'none'}, not {version}; "

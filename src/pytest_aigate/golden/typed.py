@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError
+from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, merged
 from pytest_aigate.validation import KeyPath, dotted, flaws, path_in
 
 T = TypeVar("T")
@@ -26,31 +26,35 @@ def validate(
     Doing this here lets every evaluator, a user's too, declare plain `str` fields.
     """
     data: Any = holder
+    if isinstance(holder, Seq):  # or each case that needs retyping would copy the whole list
+        data = merged(holder.line)
+        data[key], data.lines[key] = cast(Any, holder)[key], holder.lines[key]
     while True:
         try:
             return adapter.validate_python(data[key], context=context)
         except ValidationError as error:
-            before = data
-            for found in error.errors():
-                if found["type"] == "string_type":
-                    data = _as_typed(data, (key, *path_in(data[key], found["loc"])))
-            if data is before:
+            wanting_text = (each for each in error.errors() if each["type"] == "string_type")
+            paths = [(key, *path_in(data[key], each["loc"])) for each in wanting_text]
+            if (retyped := _as_typed(data, paths)) is data:
                 raise Invalid(*_located(error, data, key)) from None
+            data = retyped
 
 
-def _as_typed(container: Any, path: KeyPath) -> Any:
-    """A copy with the spelling at `path`; aliases share the original. Unchanged if it has none."""
-    step, *rest = path
-    old = container[step]
-    if rest:
-        new = _as_typed(old, tuple(rest))
-    else:
-        new = old if isinstance(old, str) else container.typed.get(step) or old
-    if new is old:
+def _as_typed(container: Any, paths: list[KeyPath]) -> Any:
+    """A copy with the spellings at `paths`, as aliases share the original. Itself, if none."""
+    if not isinstance(container, Map | Seq):
         return container
-    container = copy(container)
-    container[step] = new
-    return container
+    below: dict[Any, list[KeyPath]] = {}
+    for step, *rest in filter(None, paths):
+        below.setdefault(step, []).append(tuple(rest))
+    result: Any = container
+    for step, rests in below.items():
+        old = container[step]
+        new = container.typed.get(step) or _as_typed(old, rests)
+        if new is not old:
+            result = copy(container) if result is container else result
+            result[step] = new
+    return result
 
 
 def _located(error: ValidationError, holder: Any, key: str | int) -> list[YamlError]:

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from sys import intern
 from typing import Any
 
 import yaml
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 64
-MAX_ALIASED_SIZE = 200 * 2**20
-_NODE_SIZE = 32  # what a value is reckoned to weigh, besides its text
+# A file is also weighed as it is read, aliases expanded, so that its values fit in memory.
+_VALUE_SIZE = 32  # besides its text
+_CONTAINER_SIZE = 192
 
 _WORDS = {
     spelling: value
@@ -62,7 +64,7 @@ def read_yaml(content: bytes) -> YamlFile:
     if len(content) > MAX_FILE_BYTES:
         raise YamlError(1, f"the file is over {MAX_FILE_BYTES >> 20} MiB; split it")
     try:
-        return _Builder().build(yaml.CSafeLoader(content))
+        return _Builder().build(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(content))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         fix = "check the indentation, and quote text that holds ': ' or starts with a symbol"
@@ -89,46 +91,51 @@ def _resolve(text: str) -> Any:
 class _Builder:
     def __init__(self) -> None:
         self._file = YamlFile(_start(Seq, 1))
-        self._anchors: dict[str, tuple[Any, str | None, int]] = {}
-        self._aliased_size = 0
+        self._anchors: dict[str, tuple[Any, str | None, int, int]] = {}
+        """Each one's value, spelling, size and depth."""
 
     def build(self, loader: Any) -> YamlFile:
-        parents: list[tuple[Any, Any, str | None, int]] = []
+        parents: list[tuple[Any, Any, str | None, int, int]] = []
         current: Any = self._file.documents
         key: Any = _NO_KEY
-        size = 0
+        size = deepest = 0
         while event := loader.get_event():
             kind, line, typed = type(event), event.start_mark.line + 1, None
             if kind is yaml.ScalarEvent:
                 value = text = event.value
-                size += _NODE_SIZE + len(text)
+                size += _VALUE_SIZE + len(text)
                 if event.implicit[0] or (event.tag and not _is_text(event.tag, line)):
                     value = _resolve(text)
                     typed = None if value is text else text
                 if event.anchor:
-                    self._anchors[event.anchor] = (value, typed, _NODE_SIZE + len(text))
+                    self._anchors[event.anchor] = (value, typed, _VALUE_SIZE + len(text), 0)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 if event.tag:
                     _is_text(event.tag, line)
-                if len(parents) >= MAX_DEPTH:
-                    raise YamlError(line, f"nested over {MAX_DEPTH} levels deep; flatten it")
-                parents.append((current, key, event.anchor, size))
+                parents.append((current, key, event.anchor, size, deepest))
+                deepest = _within_depth(len(parents), line)
                 current = _start(Map if kind is yaml.MappingStartEvent else Seq, line)
-                key, size = _NO_KEY, size + _NODE_SIZE
+                key, size = _NO_KEY, size + _CONTAINER_SIZE
                 continue
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 value, line = current, current.line
                 if kind is yaml.MappingEndEvent and "<<" in value:
                     _merge(value)
-                current, key, anchor, size_before = parents.pop()
+                current, key, anchor, size_before, deepest_before = parents.pop()
                 if anchor:
-                    self._anchors[anchor] = (value, None, size - size_before)
+                    depth = deepest - len(parents)
+                    self._anchors[anchor] = (value, None, size - size_before, depth)
+                deepest = max(deepest, deepest_before)
             elif kind is yaml.AliasEvent:
-                value, typed, aliased = self._alias(event.anchor, line)
+                value, typed, aliased, depth = self._alias(event.anchor, line)
                 size += aliased
+                deepest = max(deepest, _within_depth(len(parents) + depth, line))
             else:
                 continue
 
+            if size > MAX_FILE_BYTES:
+                limit = f"{MAX_FILE_BYTES >> 20} MiB in memory, with aliases expanded"
+                raise YamlError(line, f"the file takes over {limit}; split it")
             if type(current) is Seq:
                 slot = len(current)
                 current.lines[slot] = line
@@ -146,24 +153,25 @@ class _Builder:
     def _key(self, mapping: Map, key: object, line: int) -> str:
         if not isinstance(key, str):
             raise YamlError(line, "a key must be text; quote text that starts with '{' or '['")
+        key = intern(key)
         if key in mapping:
             message = f"duplicate key '{key}', first on line {mapping.lines[key]}; keep one"
             self._file.duplicates.append(YamlError(line, message))
         mapping.lines[key] = line
         return key
 
-    def _alias(self, anchor: str, line: int) -> tuple[Any, str | None, int]:
+    def _alias(self, anchor: str, line: int) -> tuple[Any, str | None, int, int]:
         if anchor not in self._anchors:
             raise YamlError(
                 line, f"*{anchor} has no &{anchor} above it; add one, or quote the text"
             )
-        self._aliased_size += self._anchors[anchor][2]
-        if self._aliased_size > MAX_ALIASED_SIZE:
-            limit = MAX_ALIASED_SIZE >> 20
-            raise YamlError(
-                line, f"aliases expand to over {limit} MiB; use fewer, or split the file"
-            )
         return self._anchors[anchor]
+
+
+def _within_depth(depth: int, line: int) -> int:
+    if depth > MAX_DEPTH:
+        raise YamlError(line, f"nested over {MAX_DEPTH} levels deep; flatten it")
+    return depth
 
 
 def _is_text(tag: str, line: int) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
+from pytest_aigate.calling.spending import Spending
 from pytest_aigate.models import Record
 
 ENTRIES_ATTRIBUTE = "aigate_entries"
@@ -25,6 +26,8 @@ class Briefing(Record):
     """When resuming: each finished case, with its failure if it had one."""
     fingerprints: dict[str, list[str]] = Field(default_factory=dict)
     """When resuming: those of the releases that each side has used."""
+    spent: Spending = Field(default_factory=Spending)
+    """When resuming: what the run has spent so far."""
 
     def pack(self, worker_input: dict[str, Any]) -> None:
         worker_input[_KEY] = self.model_dump_json()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_aigate import hookspecs
+from pytest_aigate import hookspecs, host
 from pytest_aigate.config.locate import CONFIG_NAME, golden_folder, nearest_config
 
 
@@ -56,11 +56,10 @@ def pytest_configure(config: pytest.Config) -> None:
     targets = [Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args]
     if given.get("config"):
         path = Path(os.path.abspath(here / given["config"]))
-    elif found := nearest_config([*targets, here]):
-        path = found
-    elif given:
-        path = here / CONFIG_NAME
     else:
+        path = nearest_config([*targets, here]) or here / CONFIG_NAME
+    config.add_cleanup(host.enter(config.pluginmanager, path, given.get("profile")))
+    if not given and not os.path.isfile(path):
         return
 
     golden = golden_folder(path, given.get("profile"))
