@@ -1,46 +1,41 @@
 import os
-import pkgutil
 import shutil
-from importlib import import_module
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from _pytest.pytester import SysModulesSnapshot
 from support.project import Project
 from support.server import Server
-
-import pytest_aigate
 
 REPOSITORY = Path(__file__).parents[1]
 _OUTSIDE_INFLUENCES = ("CI", "GITHUB_", "OPENAI_", "PYTEST_XDIST_", "PYTEST_ADDOPTS", "COLUMNS")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100)
-settings.load_profile("seeded")
+with suppress(ImportError):  # pytest also loads this file when it only gates the example
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _imported_once():
-    """pytester forgets what an in-process run imports, and C extensions cannot load twice."""
-    for module in pkgutil.walk_packages(pytest_aigate.__path__, "pytest_aigate."):
-        if "__main__" not in module.name and ".migrations" not in module.name:
-            import_module(module.name)
-    for name in (
-        "aiohttp",
-        "genai_prices",
-        "httpx",
-        "httpx_sse",
-        "jinja2",
-        "jsonpath",
-        "jsonschema",
-        "openai",
-        "openpyxl",
-        "prometheus_client",
-        "psycopg",
-        "scipy.special",
-        "scipy.stats",
-        "sqlalchemy",
-    ):
-        import_module(name)
+def _keep_libraries_imported(tmp_path_factory):
+    """pytester forgets all that a run imports, but many libraries cannot be loaded twice."""
+    projects, restore = str(tmp_path_factory.getbasetemp()), SysModulesSnapshot.restore
+
+    def forget_only_projects(snapshot):
+        imported = dict(sys.modules)
+        restore(snapshot)
+        for name in imported.keys() - sys.modules.keys():
+            if projects not in str(getattr(imported[name], "__spec__", None)):
+                sys.modules[name] = imported[name]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SysModulesSnapshot, "restore", forget_only_projects)
+        yield
 
 
 @pytest.fixture(autouse=True)

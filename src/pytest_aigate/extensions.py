@@ -15,13 +15,14 @@ from pytest_aigate.judge import builtin as judged
 from pytest_aigate.models import Key
 from pytest_aigate.releases import builtin as kinds
 from pytest_aigate.releases.base import Release
+from pytest_aigate.runs import builtin as stored
 
 T = TypeVar("T")
 
 
 class Extensions:
     def __init__(self, manager: pluggy.PluginManager) -> None:
-        for builtin in (rules, judged, kinds):
+        for builtin in (rules, judged, kinds, stored):
             if not manager.is_registered(builtin):
                 manager.register(builtin)
         self._hook = manager.hook

@@ -5,11 +5,9 @@ import os
 import subprocess
 import sys
 import textwrap
-import types
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
 import yaml
 from click.testing import CliRunner
 
@@ -76,24 +74,9 @@ class Project:
         """Run pytest. Workers, signals, crashes and the environment at import need `process`."""
         releases = {"baseline": baseline, "candidate": candidate}
         args = [*args, *(f"--aigate-{side}={each}" for side, each in releases.items() if each)]
-        run = self.pytester.runpytest_subprocess if process else self._run_in_process
+        run = self.pytester.runpytest_subprocess if process else self.pytester.runpytest_inprocess
         result = run(*self.plugin_args(), *args)
         return Outcome(int(result.ret), f"{result.stdout}\n{result.stderr}", self.report())
-
-    def _run_in_process(self, *args):
-        """pytester forgets what a run imports. That is right only for the project's own modules."""
-        imported = {}
-        keeper = types.ModuleType("keeper")
-        keeper.pytest_unconfigure = pytest.hookimpl(trylast=True)(
-            lambda: imported.update(sys.modules)
-        )
-        try:
-            return self.pytester.runpytest_inprocess(*args, plugins=[keeper])
-        finally:
-            for name in imported.keys() - sys.modules.keys():
-                spec = getattr(imported[name], "__spec__", None)
-                if str(self.path.parent) not in str(spec):
-                    sys.modules[name] = imported[name]
 
     def start(self, *args, **options):
         """A pytest process, for tests that signal it."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import time
 
-from pytest_aigate.calling.spending import Role, Tab
+from pytest_aigate.calling.spending import Role, Spending, Tab
 from pytest_aigate.config.settings import BudgetSettings
 from pytest_aigate.errors import RunStopped
 
@@ -17,18 +16,25 @@ class Budget:
         self._limits = limits
         self.share = share
         self._started = time.monotonic() - elapsed_s
-        self._calls = self._judge_calls = 0
-        self._cost = 0.0
+        self._calls = self._judge_calls = self._cost = 0.0
+
+    def carry(self, spent: Spending, part: float) -> None:
+        """Count this part of what the run spent before it was resumed."""
+        self._calls += sum(spent.calls.values()) * part
+        self._judge_calls += spent.calls.get("judge", 0) * part
+        self._cost += sum(spent.cost.values()) * part
 
     def admit(self, role: Role, tab: Tab) -> None:
         """Count a call that is about to start, or raise RunStopped."""
         limits = self._limits
         if limits.max_duration_s and time.monotonic() - self._started > limits.max_duration_s:
             raise self._used_up("max_duration_s", shared=False)
-        if self._calls >= self._whole_share(limits.max_calls):
+        if _over(self._cost, limits.max_run_cost, self.share):
+            raise self._used_up("max_run_cost")
+        if _over(self._calls + 1, limits.max_calls, self.share):
             raise self._used_up("max_calls")
         if role == "judge":
-            if self._judge_calls >= self._whole_share(limits.max_judge_calls):
+            if _over(self._judge_calls + 1, limits.max_judge_calls, self.share):
                 raise self._used_up("max_judge_calls")
             self._judge_calls += 1
         self._calls += 1
@@ -52,9 +58,6 @@ class Budget:
             raise self._used_up("max_run_cost")
         if _over(sum(tab.cost.values()), limits.max_case_cost):
             raise self._used_up("max_case_cost", shared=False, where=f" by case '{tab.case_id}'")
-
-    def _whole_share(self, limit: int | None) -> float:
-        return math.inf if limit is None else math.ceil(limit * self.share - _TOLERANCE)
 
     def _used_up(self, key: str, *, shared: bool = True, where: str = "") -> RunStopped:
         part = f" (this process's share is {self.share:.0%})" if shared and self.share < 1 else ""

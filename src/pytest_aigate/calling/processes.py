@@ -6,7 +6,7 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,10 +49,16 @@ class _Collector(asyncio.SubprocessProtocol):
         self.closed.set()
 
 
-async def run_process(argv: Sequence[str], stdin: bytes, cwd: Path, max_stdout: int) -> Finished:
+async def run_process(
+    argv: Sequence[str],
+    stdin: bytes,
+    cwd: Path,
+    max_stdout: int,
+    env: Mapping[str, str] | None = None,
+) -> Finished:
     """When it exits or this is cancelled, the command's whole process group is killed."""
     transport, collector = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Collector(max_stdout), *argv, cwd=cwd, start_new_session=True
+        lambda: _Collector(max_stdout), *argv, cwd=cwd, env=env, start_new_session=True
     )
     try:
         pipe = transport.get_pipe_transport(0)

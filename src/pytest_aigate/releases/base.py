@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BeforeValidator, JsonValue
 
+from pytest_aigate.config.settings import Settings
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.models import Count, NonNegative, Positive, Strict
@@ -102,6 +103,9 @@ class Release(Generic[S]):
     def manifest(self) -> dict[str, str]:
         """What the kind itself knows about the release, after `open`."""
         return {}
+
+    def follow(self, candidate: Release[Any], name: str, settings: Settings) -> None:
+        """Called on the baseline before `open`, for a kind that is derived from the candidate."""
 
     def open(self, cases: Sequence[Case]) -> None:
         """Get ready, or raise ConfigError. Both releases are opened before either is called."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -19,9 +19,10 @@ from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.mapping import ReplyMapping, map_reply
 from pytest_aigate.releases.reading import parse_body, too_large
 from pytest_aigate.releases.reply import MAX_REPLY_BYTES
-from pytest_aigate.text import clip, describe, quoted
+from pytest_aigate.text import clip, describe, digest, quoted
 
 TEMPORARY_FAILURE = 75  # EX_TEMPFAIL of sysexits.h
+_SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".sh")
 
 
 def _split(value: object) -> object:
@@ -44,6 +45,7 @@ class CommandRelease(Release[CommandSettings]):
     kind = "command"
     settings_model = CommandSettings
     short_form = "cmd:COMMAND"
+    environment: Mapping[str, str] | None = None
 
     @classmethod
     def parse_short_form(cls, text: str) -> dict[str, Any] | None:
@@ -56,6 +58,12 @@ class CommandRelease(Release[CommandSettings]):
         pairs += [(name, value) for name, _, value in (each.partition("=") for each in argv)]
         return [value for name, value in pairs if "=" not in name and names_credential(name)]
 
+    def manifest(self) -> dict[str, str]:
+        """Lets a resumed run notice an edit, at least to a script that the command names."""
+        named = (self.root / each for each in self.settings.argv if each.endswith(_SCRIPTS))
+        scripts = [path for path in named if os.path.isfile(path)]
+        return {"content_hash": digest([each.read_bytes() for each in scripts])} if scripts else {}
+
     def open(self, cases: Sequence[Case]) -> None:
         program = self.settings.argv[0]
         if not shutil.which(self.root / program if os.path.dirname(program) else program):
@@ -67,7 +75,9 @@ class CommandRelease(Release[CommandSettings]):
     async def call(self, call: Call) -> object:
         request = quoted(call.payload()).encode() + b"\n"
         try:
-            done = await run_process(self.settings.argv, request, self.root, MAX_REPLY_BYTES)
+            done = await run_process(
+                self.settings.argv, request, self.root, MAX_REPLY_BYTES, self.environment
+            )
         except OutputTooLarge:
             raise too_large() from None
         except OSError as error:

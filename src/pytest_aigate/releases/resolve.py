@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,18 +18,23 @@ from pytest_aigate.releases.python import FunctionRelease
 from pytest_aigate.text import digest, suggestion
 from pytest_aigate.validation import dotted, flaws
 
+_LOOPBACK_PORT = re.compile(r"(?<=127\.0\.0\.1|localhost):\d+|(?<=\[::1\]):\d+")
+
 
 @dataclass(frozen=True)
 class NamedRelease:
     name: str
     release: Release[Any]
+    from_fixture: bool = False
 
     def fingerprint(self, privacy: Privacy) -> str:
         """Covers every resolved value but credentials, so that rotating a key changes nothing."""
         release = self.release
         shared = release.settings.model_dump(include={"manifest", "deterministic", "cost_per_call"})
         values = [release.kind, release.identity(), release.manifest(), shared]
-        return digest(privacy.mask_secrets(repr(values)))
+        text = privacy.mask_secrets(repr(values))
+        # A server that a fixture starts gets another port in every process.
+        return digest(_LOOPBACK_PORT.sub("", text) if self.from_fixture else text)
 
 
 class Resolver:
@@ -49,7 +55,7 @@ class Resolver:
         if problems:
             raise ConfigError(*problems)
 
-    def resolve(self, given: object, place: str) -> NamedRelease:
+    def resolve(self, given: object, place: str, *, from_fixture: bool = False) -> NamedRelease:
         if isinstance(given, str) and given in self._settings.tables.releases:
             named = NamedRelease(given, self._from_name(given))
         elif isinstance(given, str):
@@ -67,7 +73,7 @@ class Resolver:
                 "give a name, a short form, a table or a function"
             )
         self._privacy.add_secrets(named.release.secrets())
-        return NamedRelease(self._privacy.mask_secrets(named.name), named.release)
+        return NamedRelease(self._privacy.mask_secrets(named.name), named.release, from_fixture)
 
     def _from_name(self, name: str) -> Release[Any]:
         self._settings.source.require_environment("releases", name)

@@ -21,6 +21,7 @@ from pytest_aigate.errors import (
 )
 from pytest_aigate.evaluators.base import Expect
 from pytest_aigate.golden.case import Case
+from pytest_aigate.privacy import version_only
 from pytest_aigate.releases.base import Answer, Call, Side, StoredRelease
 from pytest_aigate.releases.reading import parse_body, read_reply
 from pytest_aigate.releases.reply import Reply, Usage
@@ -160,8 +161,8 @@ class Answerer:
                 raise RunStopped(
                     "MANIFEST_MISMATCH",
                     f"{self._endpoint.name} is declared with {key} = {declared}, but case "
-                    f"'{case.id}' was answered with {echoed[key]}; deploy the declared release, "
-                    "or correct its manifest in gate.toml",
+                    f"'{case.id}' was answered with {version_only(echoed[key])}; deploy the "
+                    "declared release, or correct its manifest in gate.toml",
                 )
 
 

@@ -50,6 +50,9 @@ class Engine:
     ) -> None:
         """Open these releases in place of any others. Nothing may be in flight."""
         self._wait(self._close_releases())
+        if baseline := releases.get("baseline"):
+            candidate = releases["candidate"]
+            baseline.release.follow(candidate.release, candidate.name, self._resources.settings)
         for named in releases.values():
             named.release.open(cases)
             self._open.append(named.release)

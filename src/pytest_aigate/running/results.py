@@ -94,6 +94,9 @@ class CaseResult(Private):
 
     type: Literal["case"] = "case"
     id: str
+    input_hash: str = ""
+    """With `expect_hash`, it tells what was asked and checked even when the text is hidden."""
+    expect_hash: str = ""
     input: JsonValue = None
     expected: dict[str, JsonValue] = Field(default_factory=dict)
     pairs: list[Pair] = Field(default_factory=list)

@@ -14,6 +14,7 @@ from pytest_aigate.errors import CallError, RunStopped
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Side
+from pytest_aigate.releases.recorded import expect_hash, input_hash
 from pytest_aigate.running.answering import Answerer
 from pytest_aigate.running.diagnosis import diagnose
 from pytest_aigate.running.results import CaseResult, Fault, Pair, Run
@@ -69,6 +70,8 @@ class _CaseRun:
             expected["turns"] = [dict(turn.expect.content()) for turn in case.turns]
         result = CaseResult(
             id=case.id,
+            input_hash=input_hash(case),
+            expect_hash=expect_hash(case),
             input=case.input,
             expected=expected,
             pairs=self._pairs,

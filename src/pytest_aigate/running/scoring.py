@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
 from pytest_aigate.calling.resources import Resources
 from pytest_aigate.calling.spending import Tab
+from pytest_aigate.calling.together import together
 from pytest_aigate.errors import CallError, EvaluatorError, RunStopped
 from pytest_aigate.evaluators.base import Check, Expect, Sample
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
+from pytest_aigate.privacy import HIDDEN
 from pytest_aigate.releases.base import Answer
 from pytest_aigate.releases.reply import Reply, Usage
 from pytest_aigate.running.answering import messages_until
@@ -84,11 +86,17 @@ class Scorer:
             why = "not judged, since a rule had already settled the run"
             skipped = (CheckResult(outcome="not_applicable", message=why) for _ in judged)
             return results + list(map(_labelled, skipped, judged))
-        return results + await _all(map(self._evaluate, judged))
+        return results + await together(map(self._evaluate, judged))
 
     async def compare(self, baseline: Run, candidate: Run) -> list[CheckResult]:
         if baseline.error is not None or candidate.error is not None:
             return self._forfeits(baseline, candidate)
+        if any(
+            r.output == HIDDEN for run in (baseline, candidate) if run.masked for r in run.replies
+        ):
+            self.errors_are_final = True
+            why = "the stored reply is hidden, so it cannot be compared; record it again"
+            return self._each_comparison(outcome="error", message=why)
         pending = []
         both = zip(self._tasks(baseline.replies, 0), self._tasks(candidate.replies, 0), strict=True)
         for old, new in both:
@@ -97,17 +105,17 @@ class Scorer:
                     new.check.evaluator.compare, new.check.expected, old.sample, new.sample
                 )
                 pending.append(self._guarded(new, compare))
-        return await _all(pending)
+        return await together(pending)
 
     def _forfeits(self, baseline: Run, candidate: Run) -> list[CheckResult]:
         """A release that gave no answer loses."""
         crashed = (baseline.error is not None, candidate.error is not None)
-        winner: Any = {(True, True): "tie", (True, False): "candidate"}.get(crashed, "baseline")
-        return [
-            CheckResult(outcome="passed", winner=winner, check=check.key, message="no answer")
-            for check in self._case.checks
-            if check.evaluator.compares
-        ]
+        winner = {(True, True): "tie", (True, False): "candidate"}.get(crashed, "baseline")
+        return self._each_comparison(outcome="passed", winner=winner, message="no answer")
+
+    def _each_comparison(self, **result: Any) -> list[CheckResult]:
+        comparing = (check for check in self._case.checks if check.evaluator.compares)
+        return [CheckResult(check=check.key, **result) for check in comparing]
 
     def _tasks(self, replies: list[Reply], draw: int) -> Iterator[_Task]:
         case = self._case
@@ -163,16 +171,6 @@ class Scorer:
         except BaseException as error:  # sys.exit() and pytest.skip() too
             message = describe(error)
         return _labelled(CheckResult(outcome="error", message=message), task)
-
-
-async def _all(pending: Iterable[Awaitable[CheckResult]]) -> list[CheckResult]:
-    """Like gather, but it waits for every call, so that none is left running unaccounted."""
-    results = []
-    for outcome in await asyncio.gather(*pending, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
-        results.append(outcome)
-    return results
 
 
 def _sound(result: object, check: Check) -> CheckResult:
