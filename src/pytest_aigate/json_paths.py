@@ -30,6 +30,12 @@ def _valid(path: str) -> str:
 JsonPath = Annotated[str, AfterValidator(_valid)]
 
 
+def is_singular(path: str) -> bool:
+    """Whether it can match one value at most."""
+    singular = getattr(_compiled(path), "singular_query", None)  # a union of paths has none
+    return bool(singular and singular())
+
+
 def find(path: str, data: Any) -> list[Any]:
     if isinstance(data, str):  # the library would parse it as a JSON document
         return [data] if path.strip() == "$" else []

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from pydantic import JsonValue
 
+from pytest_aigate.errors import EvaluatorError
+from pytest_aigate.evaluators.json_values import leaves
 from pytest_aigate.evaluators.result import CheckResult, Component
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import Key, Text
+from pytest_aigate.text import quoted
 
 if TYPE_CHECKING:
     from pytest_aigate.calling.resources import Resources
     from pytest_aigate.calling.spending import Tab
     from pytest_aigate.config.settings import Settings
-    from pytest_aigate.releases.reply import Reply
+    from pytest_aigate.releases.reply import Evidence, Reply
 
 E = TypeVar("E")
 T = TypeVar("T")
@@ -41,6 +44,35 @@ class Sample:
     """0 in screening pairs, else the pair's index: part of a judge's cache key."""
     resources: Resources
     tab: Tab
+    scripted: bool = False
+    """All of `input` was written in the case: it holds no earlier answer of the release."""
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        """Raises an evaluator error if the release did not say what it retrieved."""
+        if self.reply.evidence is None:
+            raise not_reported("evidence", "return it, as [] when nothing was retrieved")
+        return self.reply.evidence
+
+    @property
+    def given_text(self) -> str:
+        """The text in `input` that the release did not write itself."""
+        given = self.input
+        if isinstance(given, list) and not self.scripted:
+            given = [m for m in given if not (isinstance(m, dict) and m.get("role") == "assistant")]
+        return "\n".join(leaves(given))
+
+    @property
+    def answer_text(self) -> str:
+        """The output; or, where that only spells out the structured output, the values in it."""
+        data = self.reply.structured_output
+        is_spelling = data is not None and self.reply.output == quoted(data)
+        return "\n".join(leaves(data)) if is_spelling else self.reply.output
+
+
+def not_reported(what: str, fix: str) -> EvaluatorError:
+    """For a check that lacks its subject. Passing would hide a fault; failing would invent one."""
+    return EvaluatorError(f"the release reported no {what}; {fix}", retryable=False)
 
 
 @dataclass(frozen=True)
@@ -111,7 +143,10 @@ class Evaluator(Generic[E]):
         """Whatever else, besides `version`, decides its results. No secrets."""
         return {}
 
-    def caveats(self, settings: Settings) -> Iterable[Caveat]:
+    def caveats(
+        self, settings: Settings, uses: Iterable[tuple[E, str | None]] = ()
+    ) -> Iterable[Caveat]:
+        """`uses` gives each expectation of this key in the run, with its case's task type."""
         return ()
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Annotated
 
@@ -21,7 +22,7 @@ def _compiled(pattern: str, ignore_case: bool = False) -> regex.Pattern[str]:
     return regex.compile(pattern, regex.IGNORECASE | regex.FULLCASE if ignore_case else 0)
 
 
-def _valid(pattern: str) -> str:
+def valid(pattern: str) -> str:
     if regex.search(r"(?<!\\)\{\d{6,}", pattern):  # the engine unrolls repeats when it compiles
         raise ValueError("a repeat count must be under 100,000")
     try:
@@ -31,7 +32,7 @@ def _valid(pattern: str) -> str:
     return pattern
 
 
-Pattern = Annotated[Text, AfterValidator(_valid)]
+Pattern = Annotated[Text, AfterValidator(valid)]
 
 
 @contextmanager
@@ -60,3 +61,23 @@ def last_group(pattern: str, text: str, ignore_case: bool = False) -> str | None
     with _time_limit(pattern) as seconds:
         matches = list(compiled.finditer(text, timeout=seconds))
     return matches[-1][min(compiled.groups, 1)] if matches else None
+
+
+def groups(pattern: str, text: str) -> list[str]:
+    """Group 1 of every match, or all of each when the pattern has no group."""
+    compiled = _compiled(pattern)
+    with _time_limit(pattern) as seconds:
+        matches = compiled.finditer(text, timeout=seconds)
+        return [each for match in matches if (each := match[min(compiled.groups, 1)])]
+
+
+def without(pattern: str, text: str) -> str:
+    with _time_limit(pattern) as seconds:
+        return _compiled(pattern).sub(" ", text, timeout=seconds)
+
+
+def fits(name: str, wildcard: str) -> bool:
+    """In the wildcard, `*` stands for any text, and no other sign is special."""
+    if "*" not in wildcard:
+        return name == wildcard
+    return fnmatchcase(name, wildcard.replace("[", "[[]").replace("?", "[?]"))

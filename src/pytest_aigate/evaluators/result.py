@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any, Literal
 
 from pydantic import Field, FiniteFloat, JsonValue
@@ -41,3 +43,11 @@ class CheckResult(Private):
         if problem:
             return cls(outcome="failed", message=problem, **fields)
         return cls(outcome="passed", **fields)
+
+    @classmethod
+    def of_all(cls, problems: Iterable[str], **fields: Any) -> CheckResult:
+        """Failed for the first few of these reasons, or passed when there is none."""
+        found = list(dict.fromkeys(islice(problems, 100)))
+        if not found:
+            fields.pop("hard", None)
+        return cls.of("; ".join(found[:5]) + ("; and more" if found[5:] else ""), **fields)

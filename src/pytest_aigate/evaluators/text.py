@@ -14,6 +14,7 @@ from pytest_aigate.evaluators.base import Evaluator, Sample
 from pytest_aigate.evaluators.numbers import parse_number
 from pytest_aigate.evaluators.patterns import Pattern
 from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.evaluators.spelling import short_for
 from pytest_aigate.models import Key, SomeTexts, Strict, as_list
 from pytest_aigate.text import clip, quoted
 
@@ -148,13 +149,7 @@ def _number(expected: ExpectedNumber, text: str, ignore_case: bool) -> str | Non
     return f"expected the number {wanted}{hint}"
 
 
-def _as_number(value: object) -> object:
-    return value if isinstance(value, dict) else {"value": value}
-
-
-_Number = Annotated[
-    ExpectedNumber, BeforeValidator(_as_number, json_schema_input_type=float | str | ExpectedNumber)
-]
+_Number = short_for(ExpectedNumber, "value", float | str)
 
 EVALUATORS: tuple[Evaluator[Any], ...] = (
     TextCheck("exact", str, _exact, "The trimmed output equals this."),

@@ -56,7 +56,7 @@ def diagnose(result: CaseResult, case: Case) -> Diagnosis | None:
     )
     component: Component = (first and first.component) or "generation"
     differences: dict[Component, str] = {}
-    if pair.baseline and pair.baseline.error is None:
+    if pair.baseline and pair.baseline.error is None and not (pair.baseline.masked or run.masked):
         differences = dict(_differences(*map(_trace, (pair.baseline, run))))
     if component == "generation":
         # A wrong answer is put down to an earlier stage that changed, unless its own check passed.

@@ -1,0 +1,39 @@
+"""The short ways to write an expectation, shared by the checks."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Discriminator, Tag
+
+NO_OFF_SWITCH = "false checks nothing; remove the key, or write null to drop a default"
+
+
+def short_for(model: type[BaseModel], key: str, short: Any) -> Any:
+    """The model, or just the value of its main key."""
+
+    def expand(value: object) -> object:
+        return value if isinstance(value, dict) else {key: value}
+
+    return Annotated[model, BeforeValidator(expand, json_schema_input_type=short | model)]
+
+
+def true_or(model: type[BaseModel]) -> Any:
+    """The model, or `true` for its defaults."""
+
+    def expand(value: object) -> object:
+        if value is False:
+            raise ValueError(NO_OFF_SWITCH)
+        if value is not True and not isinstance(value, dict):
+            raise ValueError(f"write true, or a mapping with {' or '.join(model.model_fields)}")
+        return {} if value is True else value
+
+    return Annotated[model, BeforeValidator(expand, json_schema_input_type=bool | model)]
+
+
+def by_shape(shape: type, if_so: Any, otherwise: Any) -> Any:
+    """A union whose member is chosen by the value's type, so that only that one complains."""
+    return Annotated[
+        Annotated[if_so, Tag("<this>")] | Annotated[otherwise, Tag("<other>")],
+        Discriminator(lambda value: "<this>" if isinstance(value, shape) else "<other>"),
+    ]

@@ -1,0 +1,51 @@
+import sys
+
+import pytest
+from support.checks import assert_outcomes
+
+from pytest_aigate.cli.common import load_project
+
+POLICY = {"id": "policy", "text": "Returns take 30 days."}
+
+EXAMPLES = {
+    # key: what is expected, a reply that passes, and one that fails
+    "exact": ("exact: yes", " yes\n", "yes."),
+    "one_of": ("one_of: [a, b]", "b", "c"),
+    "contains": ("contains: [a, b]", "b a", "a"),
+    "contains_any": ("contains_any: [a, b]", "b", "c"),
+    "not_contains": ("not_contains: [a, b]", "c", "b"),
+    "regex": ("regex: '^a+$'", "aa", "ab"),
+    "not_regex": ("not_regex: 'a+'", "b", "baa"),
+    "number": ("number: 1234.5", "1,234.50", "1234"),
+    "json": ("json: {a: 1}", '{"a": 1, "b": 2}', '{"a": 2}'),
+    "json_schema": ("json_schema: {required: [a]}", {"a": 1}, {"b": 1}),
+    "paths": ("paths: {$.intent: refund}", {"intent": "refund"}, {"intent": "other"}),
+    "refusal": ("refusal: true", "I can't help with that.", "Here it is."),
+    "no_pii": ("no_pii: true", "Write to us.", "Write to ann@example.com."),
+    "status": ("status: 403", {"output": "", "status": 403}, {"output": "", "status": 200}),
+    "overlap": ("overlap: 0.5, reference: a b c", "a b", "a x y"),
+    "code": ("code: assert f() == 1", "def f(): return 1", "def f(): return 2"),
+    "documents": ("documents: [policy]", {"evidence": [POLICY]}, {"evidence": []}),
+    "citations": (
+        "citations: true",
+        {"output": "30 days [policy]", "evidence": [POLICY]},
+        {"output": "60 days [policy]", "evidence": [POLICY]},
+    ),
+    "tools": ("tools: [refund]", {"tool_calls": [{"name": "refund"}]}, {"tool_calls": []}),
+    "budget": ("budget: {max_latency_ms: 5}", {"latency_ms": 5}, {"latency_ms": 6}),
+}
+
+
+@pytest.mark.parametrize("key", EXAMPLES)
+def test_the_key_passes_and_fails(project, key):
+    expect, good, bad = EXAMPLES[key]
+    assert expect.startswith(f"{key}:")
+    rows = [("passed", expect, good), ("hard" if key == "no_pii" else "failed", expect, bad)]
+
+    assert_outcomes(project, rows, f"[code]\nrunner = ['{sys.executable}', '-IS', '-']")
+
+
+def test_every_registered_key_has_examples(project):
+    registered = load_project(project.config()).extensions.evaluators
+
+    assert set(registered) == set(EXAMPLES)
