@@ -48,4 +48,4 @@ def test_the_key_passes_and_fails(project, key):
 def test_every_registered_key_has_examples(project):
     registered = load_project(project.config()).extensions.evaluators
 
-    assert set(registered) == set(EXAMPLES)
+    assert {key for key, each in registered.items() if not each.judged} == set(EXAMPLES)

@@ -57,7 +57,10 @@ class ExpectedRefusal(Phrases):
 
 REFUSAL: Key[RefusalSettings] = Key("refusal", RefusalSettings, "How a refusal is recognised.")
 REFUSAL_RATE = Metric(
-    "refusal_rate", "Share of runs that refuse, in cases that check it.", higher_is_better=False, crash_is_worst=False
+    "refusal_rate",
+    "Share of runs that refuse, in cases that check it.",
+    higher_is_better=False,
+    crash_is_worst=False,
 )
 
 
