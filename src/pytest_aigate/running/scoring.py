@@ -131,6 +131,7 @@ class Scorer:
                 draw,
                 self._resources,
                 self._tab,
+                scripted=not case.turns,
             )
 
         for index, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
