@@ -139,6 +139,10 @@ class Privacy:
             text = text.replace(secret, MASK)
         return mask_shapes(text)
 
+    def mask_value(self, value: Any) -> Any:
+        """`mask` for the text in any nest of lists and mappings."""
+        return _map_strings(value, self.mask)
+
     def mask_traceback(self, text: str) -> str:
         """pytest cuts the middle out of long values, which can leave a secret's two ends."""
         pieces = self.mask(text).split("...")
@@ -160,7 +164,7 @@ class Privacy:
 
         def changes(kind: type[BaseModel]) -> dict[str, Callable[[Any], Any]]:
             names = _declared(kind, "text_fields") | _declared(kind, "label_fields")
-            return dict.fromkeys(names, lambda value: _map_strings(value, self.mask))
+            return dict.fromkeys(names, self.mask_value)
 
         return _Rewriter(changes).rewrite(record)
 
@@ -214,7 +218,9 @@ def _map_strings(value: Any, change: Callable[[str], str]) -> Any:
         return type(value)(_map_strings(each, change) for each in value)
     if isinstance(value, dict):
         return {
-            change(key): MASK if is_credential(key, each) else _map_strings(each, change)
+            _map_strings(key, change): MASK
+            if is_credential(str(key), each)
+            else _map_strings(each, change)
             for key, each in value.items()
         }
     return value

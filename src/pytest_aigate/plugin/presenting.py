@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +12,13 @@ import pytest
 
 from pytest_aigate.gate.report import Report
 from pytest_aigate.plugin.plan import Plan
+from pytest_aigate.plugin.progress import Progress
 from pytest_aigate.reports import junit, phrases, terminal
-from pytest_aigate.text import listed, printable
+from pytest_aigate.reports.github import actions
+from pytest_aigate.text import counted, printable
 
 TOLERATED = "tolerated"
+_FAILURES_IN_FULL = {"complete": 3, "shard": 3, "subset": 10}
 _NOT_FOR_THE_GATE_TESTCASE = (
     "terminalreporter",
     "session",
@@ -32,7 +36,17 @@ class Presenter:
         self._missing: set[str] = set()
         self._gate: pytest.TestReport | None = None
         self._complaints: list[str] = []
+        self._left_out: set[int] = set()
+        self._annotations: list[str] = []
         config.pluginmanager.register(self, "aigate-presenter")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        manager = self._config.pluginmanager
+        reporter = manager.get_plugin("terminalreporter")
+        recorder = getattr(manager.get_plugin("aigate-controller"), "recorder", None)
+        if recorder and isinstance(reporter, pytest.TerminalReporter):
+            manager.register(Progress(reporter, lambda: recorder.ledger), "aigate-progress")
 
     def complain(self, message: str) -> None:
         self._complaints.append(message)
@@ -54,6 +68,8 @@ class Presenter:
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         if isinstance(reporter, pytest.TerminalReporter):
             self._relabel(reporter)
+            self._shorten(reporter, report, failed)
+        self._annotations = actions.inform(report, self._plan.project.root)
 
     def _log_gate_testcase(self, report: Report) -> None:
         path = self._plan.project.settings.source.path
@@ -92,6 +108,32 @@ class Presenter:
             reporter._add_stats("failed", [self._gate])
         reporter._set_main_color()
 
+    def _shorten(
+        self, reporter: pytest.TerminalReporter, report: Report, failed: Sequence[pytest.TestReport]
+    ) -> None:
+        """Hundreds of failure blocks would bury the verdict, so only the worst few are printed."""
+        by_id = {
+            case.id: each
+            for each in failed
+            if each.nodeid not in self._tolerated and (case := self._plan.case_of(each.nodeid))
+        }
+        if self._config.get_verbosity() > 0 or len(by_id) <= _FAILURES_IN_FULL[report.scope]:
+            return
+        cases = phrases.by_urgency(
+            [c for c in report.cases if c.id in by_id], report.blocking_cases
+        )
+        self._left_out = {id(by_id[case.id]) for case in cases[_FAILURES_IN_FULL[report.scope] :]}
+        for section in ("summary_failures", "short_test_summary"):
+            setattr(reporter, section, partial(self._in_part, reporter, getattr(reporter, section)))
+
+    def _in_part(self, reporter: pytest.TerminalReporter, section: Callable[[], None]) -> None:
+        failed = reporter.stats.get("failed", [])
+        reporter.stats["failed"] = [each for each in failed if id(each) not in self._left_out]
+        try:
+            section()
+        finally:
+            reporter.stats["failed"] = failed
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(
         self, terminalreporter: pytest.TerminalReporter
@@ -107,21 +149,20 @@ class Presenter:
             terminalreporter.write_line(complaint, red=True, bold=True)
 
     def _write_summary(self, reporter: pytest.TerminalReporter, report: Report) -> None:
+        if self._left_out:
+            more = counted(len(self._left_out), "more failed case")
+            reporter.write_line(f"and {more} (-v shows them)")
+        for command in self._annotations:
+            reporter.write_line(terminal.fit_encoding(command))
         colour: dict[str, Any] = {terminal.colour_of(report.verdict): True}
         reporter.write_sep("=", f"aigate: {phrases.title(report)}", bold=True, **colour)
-        lines = terminal.summary(report, min(self._config.get_terminal_writer().fullwidth, 120))
-        if self._tolerated:
-            ids = sorted(case.id for each in self._tolerated if (case := self._plan.case_of(each)))
-            lines.append(
-                terminal.Line(printable(f"Tolerated failures (-v shows them): {listed(ids, 3)}"))
-            )
-        here = self._config.invocation_params.dir
-        shown = (
-            self._report_dir.relative_to(here)
-            if self._report_dir.is_relative_to(here)
-            else self._report_dir
-        )
-        for line in (*lines, terminal.Line(f"Reports: {shown}{os.sep}")):
+        width = min(self._config.get_terminal_writer().fullwidth, terminal.WIDEST)
+        tolerated = sorted(c.id for each in self._tolerated if (c := self._plan.case_of(each)))
+        for line in (
+            *terminal.summary(report, width),
+            *terminal.names_line("Tolerated failures (-v shows them)", tolerated, width),
+            *terminal.closing(report, self._report_dir, width),
+        ):
             markup = {line.colour: True} if line.colour else {}
             reporter.write_line(terminal.fit_encoding(line.text), bold=line.bold, **markup)
 

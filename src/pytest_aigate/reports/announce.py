@@ -9,13 +9,16 @@ import click
 
 from pytest_aigate.gate.report import Report
 from pytest_aigate.reports import phrases, terminal
+from pytest_aigate.reports.github import actions
 
 
 def announce(report: Report, folder: Path, root: Path) -> None:
     """Print the summary. `report` comes from `shareable`; `root` is the folder of gate.toml."""
-    width = shutil.get_terminal_size().columns
-    heading = f" aigate: {phrases.title(report)} ".center(width, "=")
+    for command in actions.inform(report, root):
+        click.echo(terminal.fit_encoding(command))
+    columns = shutil.get_terminal_size().columns
+    heading = f" aigate: {phrases.title(report)} ".center(columns, "=")
     click.secho(heading, fg=terminal.colour_of(report.verdict), bold=True)
-    for line in terminal.summary(report, min(width, 120)):
+    width = min(columns, terminal.WIDEST)
+    for line in (*terminal.summary(report, width), *terminal.closing(report, folder, width)):
         click.secho(terminal.fit_encoding(line.text), fg=line.colour, bold=line.bold)
-    click.echo(f"Reports: {folder}")

@@ -27,7 +27,7 @@ def explain(result: CaseResult, case: Case, privacy: Privacy) -> str | None:
     pair = telling_pair(result, case.counted_checks)
     if pair is None and result.missing is None:
         return None
-    hidden = privacy.hides_text or case.hidden
+    hidden = privacy.hides(hidden_dataset=case.hidden)
     result = privacy.shared(result, hide=case.hidden)
     rows: list[tuple[str, str]] = []
     if not hidden:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import self_ignoring_folder, write_whole
-from pytest_aigate.gate.records import Entry
+from pytest_aigate.gate.records import Entry, RunEnd
 from pytest_aigate.gate.report import Report
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.reports import markdown
+from pytest_aigate.reports.page import document
 from pytest_aigate.running.results import CaseResult
-from pytest_aigate.runs.journal import JournalWriter, read_journal, serialise
+from pytest_aigate.runs.journal import flag_masked, read_journal
+from pytest_aigate.runs.shards import SHARD_RESULTS, write_results
+from pytest_aigate.runs.store import ending, journals
 
-SHARD_RESULTS = "results.jsonl"
+_RUNS_IN_A_TREND = 30
 _FILES = ("report.json", "report.md", "report.html", "metrics.prom", SHARD_RESULTS)
 
 
@@ -31,13 +36,14 @@ def clear(folder: Path) -> None:
 
 def shareable(report: Report, privacy: Privacy) -> Report:
     """The report without the text that must not be shown. Every output starts from this one."""
-    if privacy.hides_text or not any(case.hidden for case in report.cases):
-        return privacy.shared(report)
-    update = {
-        "cases": [privacy.shared(case, hide=case.hidden) for case in report.cases],
-        "violations": [privacy.shared(each, hide=True) for each in report.violations],
+    update: dict[str, object] = {
+        "sharing": privacy.sharing,
+        "waivers": [privacy.masked(each) for each in report.waivers],
     }
-    return report.model_copy(update=update)
+    if not privacy.hides_text and any(case.hidden for case in report.cases):
+        update["cases"] = [privacy.shared(case, hide=case.hidden) for case in report.cases]
+        update["violations"] = [privacy.shared(each, hide=True) for each in report.violations]
+    return privacy.shared(report.model_copy(update=update))
 
 
 def shareable_entries(journal: Path, privacy: Privacy) -> Iterator[Entry]:
@@ -47,16 +53,28 @@ def shareable_entries(journal: Path, privacy: Privacy) -> Iterator[Entry]:
     yield privacy.shared(start)
     for entry in entries:
         hide = entry.id in hidden if isinstance(entry, CaseResult) else bool(hidden)
-        yield privacy.shared(entry, hide=hide)
+        yield flag_masked(entry, privacy.shared(entry, hide=hide))
 
 
 def write(folder: Path, report: Report, journal: Path, privacy: Privacy) -> None:
     """`report` comes from `shareable`. report.json is written last: if it is there, all are."""
+    from pytest_aigate.reports import prometheus  # its client is slow to import
+
     self_ignoring_folder(folder)
     if report.scope == "shard":
-        results = JournalWriter(folder / SHARD_RESULTS)
-        for entry in shareable_entries(journal, privacy):
-            results.append(serialise(entry, privacy))
-        results.close()
+        with suppress(ConfigError):  # the journal could not be written, and the report says so
+            write_results(folder, shareable_entries(journal, privacy), report)
+    page = document.render(report, journal, privacy, _earlier_runs(journal, report))
+    write_whole(folder / "report.html", page)
     write_whole(folder / "report.md", markdown.render(report))
+    write_whole(folder / "metrics.prom", prometheus.render(report))
     write_whole(folder / "report.json", report.model_dump_json())
+
+
+def _earlier_runs(journal: Path, report: Report) -> list[RunEnd]:
+    """The latest that reached a verdict, oldest first."""
+    root = journal.parent.parent.parent
+    others = (path for path in reversed(journals(root)) if path.stem != report.run_id)
+    ends = map(ending, islice(others, 10 * _RUNS_IN_A_TREND))
+    decided = (end for end in ends if end and end.verdict and end.at <= report.started_at)
+    return sorted(islice(decided, _RUNS_IN_A_TREND - 1), key=lambda end: end.at)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from pytest_aigate.gate.report import Report
+from pytest_aigate.gate.report import CaseReport, Report, RuleResult
 from pytest_aigate.reports import phrases
 from pytest_aigate.text import clip, counted, listed, printable
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_LINKED = re.compile(r"(@|#(?=\d)|:(?=//)|(?<=www)\.)")
+_LINKED = re.compile(r"(@|#(?=\d)|:(?=//)|(?<=www)\.)", re.IGNORECASE)
+_STARTS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[#+=-]))(.)")
+_MOST_CASES_UNFOLDED = 10
 
 
 def escape(text: str) -> str:
@@ -20,54 +22,105 @@ def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text).translate(_ENTITIES)
 
 
-def render(report: Report, most: int = 50) -> str:
-    """`most` caps the rows of each list and table, so that a caller can fit a size limit."""
+def render(report: Report, most: int = 25) -> str:
+    """`most` caps the rows of each list and table."""
     return "\n\n".join(filter(None, _blocks(report, most))) + "\n"
 
 
-def _table(table: list[list[str]], most: int, *, numeric: bool = True) -> str:
-    header, *rows = table
+def fitted(report: Report, limit: int) -> str:
+    """At most `limit` bytes. Detail goes first and the verdict last, which leaves nothing."""
+    for most in (25, 10, 3, 1):
+        if len((text := render(report, most)).encode()) <= limit:
+            return text
+    text = f"{_heading(report)}\n"
+    return text if len(text.encode()) <= limit else ""
+
+
+def _heading(report: Report) -> str:
+    return f"## AI quality gate: {escape(phrases.title(report))}"
+
+
+def _short(text: str, limit: int = 300) -> str:
+    return escape(clip(text, limit))
+
+
+def _table(header: list[str], rows: Iterable[list[str]], total: int, *, numeric: bool) -> str:
+    """The cells are Markdown already."""
     rule = ["---", *["---:" if numeric else "---"] * (len(header) - 1)]
-    lines = [header, rule, *([escape(clip(cell, 400)) for cell in row] for row in rows[:most])]
-    more = f"\n\nAnd {len(rows) - most:,} more." if len(rows) > most else ""
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines) + more
+    lines = [f"| {' | '.join(cells)} |" for cells in (header, rule, *rows)]
+    more = total - (len(lines) - 2)
+    return "\n".join(lines) + (f"\n\nAnd {more:,} more." if more else "")
 
 
-def _list(title: str, items: list[str], most: int) -> str:
-    lines = [f"- {escape(clip(item, 1000))}" for item in items[:most]]
-    lines += [f"- And {len(items) - most:,} more."] if len(items) > most else []
-    return f"### {title}\n\n" + "\n".join(lines) if items else ""
+def _figures(table: list[list[str]], most: int) -> str:
+    header, *rows = table
+    cells = ([_short(cell) for cell in row] for row in rows[:most])
+    return _table(header, cells, len(rows), numeric=True) if rows else ""
+
+
+def _bullets(items: Iterable[str], total: int) -> str:
+    lines = [f"- {item}" for item in items]
+    return "\n".join([*lines, *([f"- And {total - len(lines):,} more."] * (total > len(lines)))])
+
+
+def _list(items: list[str], most: int) -> str:
+    shown = (_STARTS_A_BLOCK.sub(r"\1\\\2", _short(item, 1000)) for item in items[:most])
+    return _bullets(shown, len(items))
+
+
+def _section(title: str, body: str) -> str:
+    return body and f"### {title}\n\n{body}"
+
+
+def _folded(title: str, body: str) -> str:
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _violation(rule: RuleResult) -> str:
+    cases = f" ({_short(listed(rule.cases, 3))})" if rule.cases else ""
+    name, detail = _short(phrases.rule_name(rule)), _short(phrases.rule_detail(rule), 1000)
+    return f"**{escape(rule.verdict)}** {name}: {detail}{cases}"
+
+
+def _case_row(report: Report, case: CaseReport) -> list[str]:
+    name, link = _short(case.id), phrases.private_link(report, case.id)
+    return [
+        f"[{name}]({link})" if link else name,
+        phrases.case_state(case),
+        "<br>".join(_short(text, 200) for text in phrases.case_evidence(case)),
+        _short(f"{case.file}:{case.line}"),
+    ]
+
+
+def _cases(report: Report, most: int) -> Iterator[str]:
+    for component, cases in phrases.regressions(report).items():
+        rows = (_case_row(report, case) for case in cases[:most])
+        header = ["case", "runs passed", "what happened", "place"]
+        table = _table(header, rows, len(cases), numeric=False)
+        title = f"{component.capitalize()}: {counted(len(cases), 'case')}"
+        yield (_section if len(cases) <= _MOST_CASES_UNFOLDED else _folded)(title, table)
+    causes = phrases.missing_causes(report)
+    yield _section("Missing", _list([f"{listed(ids)}: {why}" for why, ids in causes.items()], most))
+    fixed = [case.id for case in report.cases if case.change == "fixed"]
+    yield _folded(f"Fixed: {counted(len(fixed), 'case')}", _list(fixed, most))
 
 
 def _blocks(report: Report, most: int) -> Iterator[str]:
-    yield f"## AI quality gate: {phrases.title(report)}"
-    yield f"Releases: {escape(clip(phrases.comparison(report), 1000))}"
+    yield _heading(report)
+    yield f"**{phrases.meaning(report)}** {_short(phrases.comparison(report), 1000)}."
+    yield _bullets(map(_violation, report.violations[:most]), len(report.violations))
+    yield escape(phrases.next_step(report) or "")
     if changed := phrases.what_changed(report):
-        yield f"Changed: {escape(clip(changed, 1000))}"
-    if report.violations:
-        rows = [
-            [each.verdict, phrases.rule_name(each), phrases.rule_detail(each), listed(each.cases)]
-            for each in report.violations
-        ]
-        yield _table([["verdict", "rule", "why", "cases"], *rows], most, numeric=False)
-    yield "### Slices"
-    yield _table(phrases.slice_table(report), most)
-    for component, cases in phrases.regressions(report).items():
-        yield f"### {component.capitalize()}: {counted(len(cases), 'case')}"
-        rows = [
-            [c.id, f"{c.file}:{c.line}", phrases.case_state(c), "; ".join(phrases.case_evidence(c))]
-            for c in cases
-        ]
-        yield _table(
-            [["case", "place", "runs passed", "what happened"], *rows], most, numeric=False
-        )
-    causes = phrases.missing_causes(report)
-    yield _list("Missing", [f"{listed(ids)}: {cause}" for cause, ids in causes.items()], most)
-    yield _list("Fixed", [case.id for case in report.cases if case.change == "fixed"], most)
-    yield "### Metrics"
-    yield _table(phrases.metric_table(report), most)
-    yield _list("Notes", list(phrases.remarks(report)), most)
-    yield _list("Not checked", phrases.not_checked(report), most)
+        yield f"Changed: {_short(changed, 1000)}"
+    if report.releases:
+        yield _section("Slices", _figures(phrases.slice_table(report), most))
+    yield from _cases(report, most)
+    yield _folded("Metrics", _figures(phrases.metric_table(report), 4 * most))
+    yield _section("Notes", _list(list(phrases.remarks(report)), most))
+    yield _section("Not checked", _list(phrases.not_checked(report), most))
     if sensitivity := phrases.sensitivity(report):
-        yield f"PASS means that no breach was shown. This run can detect {sensitivity}."
-    yield f"Calls: {phrases.spending(report)}. Run {escape(report.run_id)}."
+        yield f"{phrases.NOT_A_PROOF} This run can detect {sensitivity}."
+    if report.sharing.hidden:
+        link = phrases.private_link(report)
+        yield f"Text is hidden; [see it here]({link})." if link else escape(phrases.HOW_TO_SEE_TEXT)
+    yield f"<sub>Calls: {phrases.spending(report)}. Run {_short(report.run_id)}.</sub>"

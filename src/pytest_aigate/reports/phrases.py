@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import get_args
+from urllib.parse import quote
 
 from pytest_aigate.evaluators.result import Component
 from pytest_aigate.gate.figures import figure, money, percent, points
@@ -14,7 +14,18 @@ from pytest_aigate.privacy import HIDDEN
 from pytest_aigate.text import counted, listed
 
 HOW_TO_SEE_TEXT = 'Text is hidden; run the case locally, or set text = "show" under [report].'
-_ROUTINE_METRICS = {"pass_rate", "failures", "consistency", "pass_at_k", "pass_all_k"}
+NOT_A_PROOF = "A PASS means that no breach was shown, not that there are no defects."
+STANDINGS = ("broken", "worse", "missing", "failing", "fixed", "better", "passing")
+_URGENCY = {name: rank for rank, name in enumerate(STANDINGS)}
+_HEADLINE_METRICS = ("mean_score", "candidate_win_rate", "p95_latency", "cost")
+_NOTICEABLE_MS = 50
+_MEANINGS = {
+    "PASS": "No rule is breached. The candidate may ship.",
+    "FAIL": "The candidate must not ship.",
+    "NEEDS_REVIEW": "A person has to decide whether the candidate ships.",
+    "ERROR": "This run cannot support a verdict.",
+    None: "This run does not decide whether the candidate ships.",
+}
 
 
 def title(report: Report) -> str:
@@ -23,6 +34,17 @@ def title(report: Report) -> str:
     if report.shard:
         return f"no verdict: shard {report.shard[0]} of {report.shard[1]}"
     return "no verdict: only part of the golden set ran"
+
+
+def meaning(report: Report) -> str:
+    """What the verdict asks of its reader."""
+    return _MEANINGS[report.verdict]
+
+
+def next_step(report: Report) -> str | None:
+    if report.verdict == "NEEDS_REVIEW":
+        return f"Next: aigate review {report.run_id}"
+    return "Next: aigate merge, with every shard's report folder" if report.shard else None
 
 
 def comparison(report: Report) -> str:
@@ -90,15 +112,39 @@ def known_metrics(report: Report) -> dict[str, Metric]:
     return CORE_METRICS | {metric.name: metric for metric in report.metrics}
 
 
-def metric_table(report: Report, *, routine: bool = True) -> list[list[str]]:
+def overall(report: Report, name: str) -> list[float | None]:
+    """A metric over all cases: the baseline's value, if there is one, and the candidate's."""
+    everything = report.slices[ALL]
+    sides = (everything.baseline, everything.candidate)
+    return [side.get(name) for side in sides if side is not None]
+
+
+def measured(report: Report) -> list[Metric]:
+    everything = report.slices[ALL]
+    names = {*everything.candidate, *(everything.baseline or ())}
+    return [metric for name, metric in known_metrics(report).items() if name in names]
+
+
+def figures(report: Report, metric: Metric) -> list[str]:
+    return ["-" if each is None else figure(metric, each) for each in overall(report, metric.name)]
+
+
+def metric_table(report: Report) -> list[list[str]]:
     """A header, then each metric over all cases."""
-    metrics, overall = known_metrics(report), report.slices[ALL]
-    sides = [side for side in (overall.baseline, overall.candidate) if side is not None]
-    table = [["metric", *(["baseline", "candidate"][-len(sides) :])]]
-    for name, metric in metrics.items():
-        if any(name in side for side in sides) and (routine or name not in _ROUTINE_METRICS):
-            table.append([name, *(figure(metric, s[name]) if name in s else "-" for s in sides)])
-    return table
+    sides = ["candidate"] if report.slices[ALL].baseline is None else ["baseline", "candidate"]
+    return [["metric", *sides], *([m.name, *figures(report, m)] for m in measured(report))]
+
+
+def headline_metrics(report: Report) -> dict[str, str]:
+    """The few figures that belong beside the pass rate, each as `baseline → candidate`."""
+    found = {}
+    for metric in measured(report):
+        peak = max(each or 0 for each in overall(report, metric.name))
+        if metric.name in _HEADLINE_METRICS and (
+            metric.source != "latency" or peak >= _NOTICEABLE_MS
+        ):
+            found[metric.name] = " → ".join(each for each in figures(report, metric) if each != "-")
+    return found
 
 
 def regressions(report: Report) -> dict[Component, list[CaseReport]]:
@@ -109,30 +155,45 @@ def regressions(report: Report) -> dict[Component, list[CaseReport]]:
         for case in report.cases
         if case.component and case.change != "missing" and _is_trouble(case, blocking)
     ]
-    troubled.sort(
-        key=lambda case: (case.id not in blocking, not case.hard_failures, case.change != "broken")
+    groups: dict[Component, list[CaseReport]] = {}
+    for case in by_urgency(troubled, blocking):
+        groups.setdefault(case.component or "generation", []).append(case)
+    return groups
+
+
+def by_urgency(cases: list[CaseReport], blocking: set[str]) -> list[CaseReport]:
+    return sorted(
+        cases,
+        key=lambda case: (
+            case.id not in blocking,
+            not case.hard_failures,
+            _URGENCY[standing(case)],
+        ),
     )
-    groups = {
-        name: [case for case in troubled if case.component == name] for name in get_args(Component)
-    }
-    return {name: cases for name, cases in groups.items() if cases}
+
+
+def standing(case: CaseReport) -> str:
+    """The case's change, or where nothing changed, whether the candidate passes it."""
+    if case.change in (None, "same"):
+        return "passing" if case.candidate.passed == case.candidate.runs else "failing"
+    return str(case.change)
 
 
 def _is_trouble(case: CaseReport, blocking: set[str]) -> bool:
     return case.change in ("broken", "worse") or bool(case.hard_failures) or case.id in blocking
 
 
+def runs_passed(case: CaseReport) -> str:
+    return " → ".join(f"{s.passed}/{s.runs}" for s in (case.baseline, case.candidate) if s)
+
+
 def case_state(case: CaseReport) -> str:
-    counts = " → ".join(f"{s.passed}/{s.runs}" for s in (case.baseline, case.candidate) if s)
-    change = (
-        "suspect" if case.suspect else "failing" if case.change in (None, "same") else case.change
-    )
     marks = [
-        change,
+        "suspect" if case.suspect else standing(case),
         *(["hard"] if case.hard_failures else []),
         *(["waived"] if case.waived else []),
     ]
-    return f"{', '.join(marks)} {counts}"
+    return f"{', '.join(marks)} {runs_passed(case)}"
 
 
 def case_evidence(case: CaseReport) -> list[str]:
@@ -140,7 +201,33 @@ def case_evidence(case: CaseReport) -> list[str]:
     diagnosis = case.diagnosis
     if diagnosis is None or diagnosis.problem == HIDDEN:
         return [f"failed: {', '.join(case.failed_checks)}"] if case.failed_checks else []
-    return [text for text in (diagnosis.problem, diagnosis.difference) if text]
+    # Two answers nearly always differ in wording; only an earlier stage's change explains anything.
+    difference = "" if diagnosis.component == "generation" else diagnosis.difference
+    return [text for text in (diagnosis.problem, difference) if text]
+
+
+def private_link(report: Report, case_id: str = "") -> str | None:
+    if not (link := report.sharing.link):
+        return None
+    for name, value in (("{run_id}", report.run_id), ("{case_id}", case_id)):
+        link = link.replace(name, quote(value, safe=""))
+    return quote(link, safe="%/:?#&=+,;@!~*")
+
+
+def hidden_text(report: Report) -> str | None:
+    """How to see what was left out, when something was."""
+    if not report.sharing.hidden:
+        return None
+    link = private_link(report)
+    return f"Text is hidden; see it at {link}" if link else HOW_TO_SEE_TEXT
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{max(seconds, 1)} s"
 
 
 def missing_causes(report: Report) -> dict[str, list[str]]:

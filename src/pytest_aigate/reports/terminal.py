@@ -5,7 +5,9 @@ from __future__ import annotations
 import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from pytest_aigate.gate.report import Report
@@ -14,9 +16,11 @@ from pytest_aigate.text import clip, counted, listed, printable
 
 Colour = Literal["red", "yellow", "green"]
 
+WIDEST = 120
 _PLAIN_SIGNS = str.maketrans({"→": "->", "…": "...", "±": "+-"})
-_MOST_SLICES = 15
-_MOST_VIOLATIONS = 10
+_MOST_SLICES = 10
+_MOST_VIOLATIONS = 6
+_MOST_REMARKS = 10
 _CASES_FOR_EACH_COMPONENT = 3
 _COLOURS: dict[str | None, Colour] = {"PASS": "green", "FAIL": "red", "ERROR": "red"}
 
@@ -44,16 +48,37 @@ def summary(report: Report, width: int = 100) -> list[Line]:
     """What goes under the heading `phrases.title(report)`."""
     sections = [
         [
-            Line(phrases.comparison(report)),
+            *map(Line, _wrapped(phrases.comparison(report), "", width)),
             *_labelled("Changed", phrases.what_changed(report), width),
         ],
         list(_violations(report, width)),
-        list(_slices(report)) if report.verdict and report.releases else [],
+        list(_slices(report, width)) if report.verdict and report.releases else [],
         list(_cases(report, width)),
         list(_footer(report, width)),
     ]
     lines = [line for section in sections if section for line in (Line(""), *section)][1:]
-    return [Line(printable(line.text).replace("\n", " "), line.colour, line.bold) for line in lines]
+    return [Line(printable(line.text.replace("\n", " ")), line.colour, line.bold) for line in lines]
+
+
+def closing(report: Report, folder: Path, width: int) -> list[Line]:
+    """The verdict once more, where the eye lands, and the page to open."""
+    with suppress(ValueError):
+        folder = folder.absolute().relative_to(Path.cwd())
+    page = folder / "report.html"
+    lines = [Line(each) for each in _wrapped(phrases.hidden_text(report) or "", "", width)]
+    lines += [Line(printable(f"Reports: {page}"))] if page.exists() else []
+    lines += [Line(step)] if (step := phrases.next_step(report)) else []
+    if report.verdict:
+        verdict = f"{report.verdict}: {phrases.meaning(report)}"
+        lines.append(Line(verdict, colour_of(report.verdict), bold=True))
+    return lines
+
+
+def names_line(label: str, names: list[str], width: int) -> list[Line]:
+    """As many names as fit on one line."""
+    fitting = (f"{label}: {listed(names, most)}" for most in range(5, 0, -1))
+    text = next((each for each in fitting if len(each) <= width), f"{label}: {listed(names, 1)}")
+    return [Line(printable(text).replace("\n", " "))] if names else []
 
 
 def _wrapped(text: str, first: str, width: int) -> list[str]:
@@ -76,7 +101,7 @@ def _violations(report: Report, width: int) -> Iterator[Line]:
     for each in report.violations[:_MOST_VIOLATIONS]:
         yield Line(f"{each.verdict} {phrases.rule_name(each)}", colour_of(each.verdict), bold=True)
         yield from map(Line, _wrapped(clip(phrases.rule_detail(each), 1000), "  ", width))
-        yield from map(Line, _wrapped(listed(each.cases), "  cases: ", width))
+        yield from names_line("  cases", each.cases, width)
     if (more := len(report.violations) - _MOST_VIOLATIONS) > 0:
         yield Line(f"and {counted(more, 'more violation')}")
 
@@ -90,13 +115,15 @@ def aligned(table: list[list[str]]) -> list[str]:
     ]
 
 
-def _slices(report: Report) -> Iterator[Line]:
+def _slices(report: Report, width: int) -> Iterator[Line]:
     table = phrases.slice_table(report)
-    shown = table[: _MOST_SLICES + 1]
+    shown = [[clip(row[0], 40), *row[1:]] for row in table[: _MOST_SLICES + 1]]
     for row, text in zip(shown, aligned(shown), strict=True):
         yield Line(text, colour_of(row[-1]) if row[-1] else None, bold=row is table[0])
     if more := len(table) - len(shown):
         yield Line(f"and {counted(more, 'more slice')}")
+    others = [f"{name} {each}" for name, each in phrases.headline_metrics(report).items()]
+    yield from _labelled("Overall", "; ".join(others), width)
 
 
 def _cases(report: Report, width: int) -> Iterator[Line]:
@@ -104,21 +131,27 @@ def _cases(report: Report, width: int) -> Iterator[Line]:
         yield Line(f"{component.capitalize()}: {counted(len(cases), 'case')}", bold=True)
         for case in cases[:_CASES_FOR_EACH_COMPONENT]:
             yield Line(f"  {case.id} ({phrases.case_state(case)})")
-            yield from (
-                Line(f"    {clip(text, 2 * width)}") for text in phrases.case_evidence(case)
-            )
-        if rest := cases[_CASES_FOR_EACH_COMPONENT:]:
-            yield from map(Line, _wrapped(listed([case.id for case in rest]), "  also: ", width))
+            for text in phrases.case_evidence(case):
+                yield Line(f"    {_one_line(text, width - 4)}")
+        yield from names_line("  also", [c.id for c in cases[_CASES_FOR_EACH_COMPONENT:]], width)
     for cause, ids in list(phrases.missing_causes(report).items())[:3]:
         yield from _labelled(f"Missing ({len(ids):,})", f"{listed(ids, 3)}: {cause}", width)
     for change in ("fixed", "better"):
         ids = [case.id for case in report.cases if case.change == change]
-        yield from _labelled(f"{change.capitalize()} ({len(ids):,})", listed(ids), width)
+        yield from names_line(f"{change.capitalize()} ({len(ids):,})", ids, width)
+
+
+def _one_line(text: str, width: int) -> str:
+    text = printable(" ".join(text.split()))
+    return text if len(text) <= width else f"{text[: width - 1].rstrip()}…"
 
 
 def _footer(report: Report, width: int) -> Iterator[Line]:
-    for remark in phrases.remarks(report):
+    remarks = list(phrases.remarks(report))
+    for remark in remarks[:_MOST_REMARKS]:
         yield from map(Line, _wrapped(remark, "", width))
+    if rest := remarks[_MOST_REMARKS:]:
+        yield Line(f"and {counted(len(rest), 'more note')}")
     unchecked = phrases.not_checked(report)
     more = f"; and {len(unchecked) - 6} more" if len(unchecked) > 6 else ""
     yield from _labelled("Not checked", "; ".join(unchecked[:6]) + more, width)

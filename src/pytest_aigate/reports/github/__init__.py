@@ -1,0 +1,1 @@
+"""GitHub: the step summary, annotations, a Check Run and a comment."""

@@ -1,0 +1,23 @@
+"""How far a run has got, in one line."""
+
+from __future__ import annotations
+
+from pytest_aigate.calling.spending import Spending
+from pytest_aigate.gate.figures import money
+from pytest_aigate.reports.phrases import duration
+from pytest_aigate.text import counted
+
+
+def progress_line(
+    done: int, total: int, spent: Spending, elapsed_s: float, resumed: int = 0
+) -> str:
+    """`resumed` of the `done` cases were finished before the clock started."""
+    parts = [f"{done:,}/{total:,} cases", counted(sum(spent.calls.values()), "call")]
+    if spent.cost:
+        partly = "over " if any(spent.unpriced.values()) else ""
+        parts.append(f"cost {partly}{money(sum(spent.cost.values()))}")
+    if resumed < done < total:
+        parts.append(f"about {duration(elapsed_s / (done - resumed) * (total - done))} left")
+    else:
+        parts.append(f"{duration(elapsed_s)} so far")
+    return f"aigate: {', '.join(parts)}"

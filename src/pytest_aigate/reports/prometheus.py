@@ -1,0 +1,94 @@
+"""metrics.prom. Every series is a gauge: the file describes one run, and the next replaces it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from pytest_aigate.gate.records import Verdict
+from pytest_aigate.gate.report import Report
+from pytest_aigate.releases.base import SIDES
+from pytest_aigate.reports import phrases
+
+Samples = Iterable[tuple[dict[str, str], float]]
+
+_OF_THE_RUN = {
+    "evaluator_error_rate": "Share of cases lost to evaluators.",
+    "candidate_win_rate": "Share of compared cases that the candidate won.",
+}
+
+
+def render(report: Report) -> bytes:
+    return generate_latest(_Run(report))
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    report: Report
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        for name, description, samples in _gauges(self.report):
+            family = GaugeMetricFamily(f"ai_eval_{name}", description)
+            for labels, value in samples:
+                family.add_sample(family.name, labels, value)
+            if family.samples:
+                yield family
+
+
+def _gauges(report: Report) -> Iterator[tuple[str, str, Samples]]:
+    verdict = report.verdict or "none"
+    verdicts = (({"verdict": each}, each == verdict) for each in (*get_args(Verdict), "none"))
+    yield "runs", "1 for this run's verdict, 0 for the others.", verdicts
+    names = {str(side): release.name for side, release in report.releases.items()}
+    about = names | {"run_id": report.run_id, "profile": report.setup.profile or ""}
+    yield "run_info", "Names the run and its releases.", [(about, 1)]
+    yield "run_timestamp_seconds", "When the run started.", [({}, report.started_at.timestamp())]
+    if report.duration_s is not None:
+        yield "run_duration_seconds", "How long the run took.", [({}, report.duration_s)]
+    standings = Counter(map(phrases.standing, report.cases))
+    yield "cases", "Cases by outcome.", (({"outcome": n}, standings[n]) for n in phrases.STANDINGS)
+    yield "stale_cases", "Cases past max_case_age_days.", [({}, report.stale_cases)]
+    counts = Counter(str(each.verdict) for each in report.violations)
+    levels = ("FAIL", "ERROR", "NEEDS_REVIEW", "WARNING")
+    yield "gate_violations", "Breached rules.", (({"verdict": v}, counts[v]) for v in levels)
+    yield from _of_slices(report)
+    spent = report.spending
+    yield "calls", "Calls made.", (({"role": role}, n) for role, n in spent.calls.items())
+    yield "run_cost", "Cost of the priced calls.", (({"role": r}, n) for r, n in spent.cost.items())
+
+
+def _of_slices(report: Report) -> Iterator[tuple[str, str, Samples]]:
+    def series(metric: str, factor: float = 1, /, **labels: str) -> Samples:
+        return [
+            ({"slice": name, "release": side, **labels}, values[metric] * factor)
+            for name, each in report.slices.items()
+            for side in SIDES
+            if metric in (values := getattr(each, side) or {})
+        ]
+
+    yield "pass_rate", "Share of screening runs that pass.", series("pass_rate")
+    for metric, description in _OF_THE_RUN.items():
+        yield metric, description, (({"slice": at["slice"]}, n) for at, n in series(metric))
+    measured = phrases.measured(report)
+    scores = [m.name for m in measured if m in report.metrics or m.name == "composite"]
+    yield (
+        "score",
+        "Each evaluator's metrics, on its own scale.",
+        (sample for name in scores for sample in series(name, metric=name)),
+    )
+    percentiles = [metric for metric in measured if metric.source == "latency"]
+    yield (
+        "latency_seconds",
+        "Latency of a run.",
+        (
+            sample
+            for metric in percentiles
+            for sample in series(metric.name, 0.001, percentile=f"{100 * metric.quantile:g}")
+        ),
+    )
+    yield "cost", "Mean cost of a run.", series("cost")
