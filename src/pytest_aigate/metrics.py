@@ -54,6 +54,11 @@ class Metric:
         return self.method in ("percentile", "spend")
 
     @property
+    def scores_a_crash(self) -> bool:
+        is_a_score = self.method in ("mean", "lowest") and math.isfinite(self.worst)
+        return is_a_score and self.crash_is_worst
+
+    @property
     def worst(self) -> float:
         return self.low if self.higher_is_better else self.high
 
@@ -103,5 +108,7 @@ WIN_METRICS = (
     Metric("candidate_win_rate", "Share of compared cases won.", method="run_share"),
     _rate_of_trouble("baseline_win_rate", "Share of compared cases lost.", "run_share"),
 )
+ABOUT_THE_RUN = frozenset({"baseline_error_rate", "evaluator_error_rate", "review_rate"})
+"""These say how far the run can be trusted, and nothing about the candidate."""
 COMPOSITE = Metric("composite", "Weighted mean of the metrics in [gate.weights], scaled to 0-1.")
 CORE_METRICS = {m.name: m for m in (*PASS_METRICS, *CALL_METRICS, *WIN_METRICS, COMPOSITE)}

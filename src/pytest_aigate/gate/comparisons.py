@@ -14,7 +14,6 @@ from pytest_aigate.gate.policy import FEWEST_PAIRS, Rule
 from pytest_aigate.gate.records import Verdict
 from pytest_aigate.gate.statistics import TOLERANCE, Z_ONE_SIDED, mean, variance
 from pytest_aigate.gate.tally import Tally
-from pytest_aigate.gate.view import View
 from pytest_aigate.metrics import Metric
 from pytest_aigate.text import counted
 
@@ -59,7 +58,7 @@ def compare(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
         return _pass_rate_regression(rule, metric, evidence)
     paired = evidence.measures.paired(metric)
     if not paired or any(math.isnan(a + b) for pairs in paired.values() for a, b in pairs):
-        return _unmeasured(
+        return unmeasured(
             metric, [n for n, p in paired.items() if any(math.isnan(a + b) for a, b in p)]
         )
     return (_relative_regression if metric.relative else _regression)(
@@ -67,7 +66,7 @@ def compare(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
     )
 
 
-def _unmeasured(metric: Metric, cases: list[str]) -> Finding:
+def unmeasured(metric: Metric, cases: list[str]) -> Finding:
     what = f"is unknown for {counted(len(cases), 'case')}" if cases else "was never measured"
     fix = {
         "cost": "; return usage.cost, set cost_per_call, or add the model to [prices]",
@@ -91,14 +90,15 @@ def _limit(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
     series = evidence.measures.series(metric, "candidate")
     value = summarise(metric, list(series.values())) if series else None
     if value is None:
-        return _unmeasured(metric, [name for name, each in series.items() if math.isnan(sum(each))])
+        return unmeasured(metric, [name for name, each in series.items() if math.isnan(sum(each))])
     sign = -1 if rule.kind == "min" else 1
     excess = sign * (value - rule.threshold)
     # At the very end of a scale there is no noise to allow for: one bad run refutes the limit.
     if not is_statistical(rule, metric) or rule.threshold in (metric.low, metric.high):
         error = 0.0
     elif metric.method == "pass_rate":
-        error = math.sqrt(math.fsum(map(_failure_variance, evidence.measures.views))) / len(series)
+        noise = (view.candidate.noise for view in evidence.measures.views)
+        error = math.sqrt(math.fsum(noise)) / len(series)
     else:
         error = math.sqrt(math.fsum(variance(v) / len(v) for v in series.values())) / len(series)
     verdict = _by_z(excess, error, evidence.alpha)
@@ -115,15 +115,6 @@ def _limit(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
     return Finding(
         verdict, value, message, cases, within_noise=verdict == "PASS" and excess > TOLERANCE
     )
-
-
-def _failure_variance(view: View) -> float:
-    """Of the case's screening failure rate. Passes in later pairs make it unbiased."""
-    side = view.candidate
-    screened = [value for value in side.values.get("pass_rate", ()) if value is not None]
-    if not screened:
-        return 0.0
-    return (1 - mean(screened)) * side.passed / (len(screened) * max(side.runs - 1, 1))
 
 
 @dataclass(frozen=True)
@@ -157,7 +148,7 @@ def sure_break(tally: Tally, steady: bool) -> int:
 def _pass_rate_regression(rule: Rule, metric: Metric, evidence: Evidence) -> Finding:
     tallies = {view.info.id: view.tally for view in evidence.measures.views if view.tally}
     if not tallies:
-        return _unmeasured(metric, [])
+        return unmeasured(metric, [])
     drop, allowed = Drop.of(list(tallies.values())), rule.threshold + TOLERANCE
     over = drop.value > allowed
     real = over and stats.sign_test(drop.losses, drop.wins) <= evidence.alpha
@@ -178,7 +169,8 @@ def _pass_rate_regression(rule: Rule, metric: Metric, evidence: Evidence) -> Fin
     worse.sort(
         key=lambda name: (-tallies[name].broken, -tallies[name].suspect, -tallies[name].drop)
     )
-    if not real and broken:  # the broken cases are the whole breach; flaky ones had no part in it
+    rest = [each for each in tallies.values() if not (each.broken or each.suspect)]
+    if broken and not _leans_to_losses(rest, evidence.alpha):  # flaky cases had no part in it
         worse = [name for name in worse if (tallies[name].broken or tallies[name].suspect) > 0]
     moved = "fell" if drop.value >= 0 else "rose"
     message = f"pass_rate {moved} {margin(metric, abs(drop.value))}"
@@ -188,6 +180,11 @@ def _pass_rate_regression(rule: Rule, metric: Metric, evidence: Evidence) -> Fin
             f" and {fixed:,} got fixed" if fixed else ""
         )
     return Finding(verdict, drop.value, message, worse, within_noise=verdict == "PASS" and over)
+
+
+def _leans_to_losses(tallies: Sequence[Tally], alpha: float) -> bool:
+    losses, wins = sum(each.losses for each in tallies), sum(each.wins for each in tallies)
+    return losses > wins and stats.sign_test(losses, wins) <= alpha
 
 
 def _regression(
@@ -215,8 +212,11 @@ def _regression(
         verdict = _by_z(excess, 0.0, evidence.alpha)
     else:
         # A case with one run shows no noise of its own, so the spread across cases stands in.
-        across = variance(list(means.values()))
-        spread = math.fsum(variance(v) / len(v) if len(v) > 1 else across for v in changes.values())
+        # An assumed extreme must not widen it, or the worst version would be the easiest to pass.
+        assumed = {view.info.id for view in evidence.measures.views if view.missing}
+        seen = [each for name, each in changes.items() if name not in assumed]
+        across = variance(list(map(mean, seen))) * max(len(seen) - 1, 0) / max(len(changes) - 1, 1)
+        spread = math.fsum(variance(v) / len(v) if len(v) > 1 else across for v in seen)
         verdict = _by_z(excess, math.sqrt(spread) / len(changes), evidence.alpha)
     message = _moved(rule, metric, old, new)
     return Finding(
@@ -269,7 +269,7 @@ def _wins(evidence: Evidence) -> Finding:
     lost = measures.series(measures.metrics["baseline_win_rate"], "candidate")
     won = measures.series(measures.metrics["candidate_win_rate"], "candidate")
     if not lost:
-        return _unmeasured(measures.metrics["baseline_win_rate"], [])
+        return unmeasured(measures.metrics["baseline_win_rate"], [])
     cases = [name for name, [value] in lost.items() if value]
     wins = sum(value > 0 for [value] in won.values())
     real = stats.sign_test(len(cases), wins) <= evidence.alpha

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
+from pytest_aigate.gate import notes
 from pytest_aigate.gate.ledger import Ledger
-from pytest_aigate.gate.records import Verdict
+from pytest_aigate.gate.records import Decision, Verdict
 from pytest_aigate.gate.report import ReleaseReport, Report, RuleResult
 from pytest_aigate.gate.rules import Rulebook, in_slices
 from pytest_aigate.gate.safeguards import safeguards
 from pytest_aigate.gate.slices import case_report, slice_report
-from pytest_aigate.golden.case import ALL
 from pytest_aigate.releases.base import SIDES, Side
 from pytest_aigate.running.runner import FAIL_FAST
-from pytest_aigate.text import counted, digest, listed
+from pytest_aigate.text import digest, listed
 
 _BY_SERIOUSNESS = ("FAIL", "ERROR", "NEEDS_REVIEW", "WARNING")
-_VOIDS_RESULTS = {"MANIFEST_MISMATCH", "DATASET_CHANGED", "DATASET_UNAVAILABLE", "BAD_SHARDS"}
+_WHAT_WAS_REVIEWED = {"rule", "slice", "threshold", "message", "cases"}
+_VOIDS_RESULTS = {
+    "BAD_CONFIGURATION",
+    "BAD_SHARDS",
+    "DATASET_CHANGED",
+    "DATASET_UNAVAILABLE",
+    "MANIFEST_MISMATCH",
+}
 """After these, the results may be about something else, so not even a FAIL stands."""
 
 
@@ -25,8 +30,14 @@ def decide(ledger: Ledger) -> Report:
     summaries = ledger.all_summaries()
     book = Rulebook(ledger, in_slices(summaries))
     complete = start.scope == "complete"
-    results = [*safeguards(book), *map(book.apply, book.rules)] if complete else []
+    results = [*safeguards(book), *book.results] if complete else []
+    on_rules = ledger.decisions.get(None, {})
+    results = [_reviewed(each, start.run_id, on_rules) for each in results]
+    decisions = [decision for summary in summaries for decision in summary.decisions]
+    decisions += [on_rules[each.subject] for each in results if each.subject in on_rules]
     violations = _violations(ledger, results)
+    bias = notes.position_bias(ledger.spending)
+    not_checked = [*start.policy.not_checked, *book.not_checked, *notes.idle_checks(summaries)]
     verdict, reason = verdict_of(violations) if complete else (None, verdict_of(violations)[1])
     releases = {side: _release(ledger, side) for side in SIDES if ledger.releases[side]}
     return Report(
@@ -41,12 +52,14 @@ def decide(ledger: Ledger) -> Report:
         else None,
         violations=violations,
         rules=[each for each in results if each.verdict == "PASS" and not ledger.stops],
-        not_checked=[*start.policy.not_checked, *book.not_checked] if complete and releases else [],
-        notes=list(_notes(ledger, book)),
+        not_checked=not_checked if complete and releases else [],
+        notes=[*notes.on_run(ledger), *notes.on_judge(ledger, bias), *notes.on_review(decisions)],
         waivers=start.policy.waivers,
+        decisions=decisions,
         releases=releases,
         differences=_differences(releases),
         spending=ledger.spending,
+        position_bias=bias,
         skipped=start.skipped,
         stale_cases=sum(case.stale for case in ledger.cases.values()),
         datasets=start.datasets,
@@ -63,6 +76,19 @@ def verdict_of(violations: list[RuleResult]) -> tuple[Verdict, str | None]:
         if each.verdict != "WARNING":
             return each.verdict, each.reason if each.verdict == "ERROR" else None
     return "PASS", None
+
+
+def _reviewed(result: RuleResult, run_id: str, decisions: dict[str, Decision]) -> RuleResult:
+    """A decision on a violation holds for that run and those figures, and never for a FAIL."""
+    if result.verdict != "NEEDS_REVIEW":
+        return result
+    subject = digest([run_id, result.model_dump(include=_WHAT_WAS_REVIEWED)])
+    update = {"subject": subject}
+    if decision := decisions.get(subject):
+        rejected = decision.outcome == "reject"
+        update["verdict"] = "FAIL" if rejected else "WARNING"
+        update["message"] = f"{result.message}; {'rejected' if rejected else 'accepted'} in review"
+    return result.model_copy(update=update)
 
 
 def _violations(ledger: Ledger, results: list[RuleResult]) -> list[RuleResult]:
@@ -120,20 +146,3 @@ def _differences(releases: dict[Side, ReleaseReport]) -> dict[str, tuple[str | N
     )
     keys = sorted((old.keys() | new.keys()) - {"content_hash"})
     return {key: (old.get(key), new.get(key)) for key in keys if old.get(key) != new.get(key)}
-
-
-def _notes(ledger: Ledger, book: Rulebook) -> Iterator[str]:
-    start = ledger.start
-    yield from sorted(ledger.notes)
-    yield from (caveat.message for caveat in start.caveats if not caveat.needs_review)
-    for waiver in start.policy.expired_waivers:
-        yield f"The waiver for {waiver.case} ended on {waiver.until}."
-    drift = "a provider's drift looks like a regression"
-    for release in ledger.releases["baseline"][:1]:
-        if release.stored and release.stored_at:
-            age = counted(max((start.started_at - release.stored_at).days, 0), "day")
-            yield f"The baseline was recorded {age} ago; {drift}."
-        elif release.stored:
-            yield f"The baseline is a recording of unknown age; {drift}."
-    if stale := [each.info.id for each in book.slices[ALL] if each.info.stale]:
-        yield f"{counted(len(stale), 'case')} past max_case_age_days: {listed(stale)}."

@@ -3,43 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import TypeVar
 
 from pytest_aigate.calling.spending import Spending
-from pytest_aigate.gate.records import Entry, Note, ReleaseInfo, Resumed, RunEnd, RunStart, Stop
-from pytest_aigate.gate.view import Lens, View, comparison_winner, is_undecided
-from pytest_aigate.golden.case import CaseInfo
+from pytest_aigate.gate import rulings
+from pytest_aigate.gate.records import (
+    Decision,
+    Entry,
+    Note,
+    ReleaseInfo,
+    Resumed,
+    RunEnd,
+    RunStart,
+    Stop,
+)
+from pytest_aigate.gate.summary import Summary, summarise
+from pytest_aigate.gate.view import Lens
 from pytest_aigate.metrics import CORE_METRICS
 from pytest_aigate.releases.base import SIDES, Side
-from pytest_aigate.running.results import CaseResult, Diagnosis, Fault
-from pytest_aigate.text import clip
+from pytest_aigate.running.results import CaseResult, Fault
+
+__all__ = ["Ledger", "Summary", "shard_of"]
 
 T = TypeVar("T")
 
 _MOST_ECHOED_VALUES = 5
 _NOT_RUN = Fault(kind="stopped", side="candidate", message="it did not run")
-
-
-@dataclass(frozen=True, slots=True)
-class Summary:
-    reported: View
-    """What happened."""
-    ruled: View | None
-    """The same without waived checks; None when the whole case is waived."""
-    doubts: tuple[View, View] | None = None
-    """`ruled` with each undecided verdict going to the baseline, and to the candidate."""
-    hard: tuple[str, ...] = ()
-    """The hard checks that the candidate failed, less waived ones."""
-    failed_checks: tuple[str, ...] = ()
-    winner: str | None = None
-    missing: Fault | None = None
-    diagnosis: Diagnosis | None = None
-
-    @property
-    def info(self) -> CaseInfo:
-        return self.reported.info
+_UNPAIRED = Fault(kind="infrastructure", side="baseline", message="it ran without the baseline")
 
 
 def shard_of(cases: list[T], shard: tuple[int, int] | None) -> list[T]:
@@ -59,7 +52,13 @@ class Ledger:
         self.notes = dict.fromkeys(start.notes)
         self.spending = Spending()
         self.ended_at: datetime | None = None
-        for entry in entries:
+        self.decisions: dict[str | None, dict[str, Decision]] = {}
+        """By case, or None for those on rules; then by subject."""
+        self._open: dict[str, CaseResult] = {}
+        """The cases that a judge left undecided, for the decisions that may follow."""
+        self._failed_hard: dict[str, Summary] = {}
+        """Unfinished attempts with a hard failure, which a resume must not clear."""
+        for entry in chain(start.decisions, entries):
             self.add(entry)
 
     @property
@@ -79,6 +78,8 @@ class Ledger:
             case Resumed():
                 self.stops.clear()
                 self.ended_at = None
+            case Decision():
+                self._add_decision(entry)
             case RunEnd():
                 self.ended_at = entry.at
 
@@ -89,60 +90,51 @@ class Ledger:
         self.spending.add(result.spending)
         if result.id not in self.cases or self.finished(result.id):
             return  # the first finished result stands: running again must not clear a failure
-        summary = self._summarise(result)
-        if (earlier := self.summaries.get(result.id)) and earlier.hard and not summary.hard:
-            summary = replace(summary, hard=earlier.hard, diagnosis=earlier.diagnosis)
-        self.summaries[result.id] = summary
-        for side in SIDES:
-            for run in result.runs(side):
-                for reply in run.replies:
-                    for key, value in (reply.manifest or {}).items():
-                        self._echo(side, key, value)
+        if (earlier := self.summaries.get(result.id)) and earlier.hard:
+            self._failed_hard[result.id] = earlier
+        summary = self.summaries[result.id] = self._summarise(result)
+        if summary.doubts or summary.decisions:
+            self._open[result.id] = rulings.without_trace(result)
+        for pair in result.pairs:
+            for side, run in zip(SIDES, (pair.baseline, pair.candidate), strict=True):
+                for reply in run.replies if run else ():
+                    if reply.manifest:
+                        self._echo(side, reply.manifest)
 
-    def _echo(self, side: Side, key: str, value: str) -> None:
+    def _add_decision(self, decision: Decision) -> None:
+        known = self.decisions.setdefault(decision.case, {})
+        if decision.at >= known.get(decision.subject, decision).at:
+            known[decision.subject] = decision
+        if decision.case in self._open:
+            self.summaries[decision.case] = self._summarise(self._open[decision.case])
+
+    def _echo(self, side: Side, manifest: dict[str, str]) -> None:
         """Keeps the first few in sorted order, so that the order of cases does not matter."""
-        values = self.echoed[side].setdefault(key, set())
-        values.add(value)
-        if len(values) > _MOST_ECHOED_VALUES:
-            values.remove(max(values))
+        for key, value in manifest.items():
+            values = self.echoed[side].setdefault(key, set())
+            values.add(value)
+            if len(values) > _MOST_ECHOED_VALUES:
+                values.remove(max(values))
 
     def all_summaries(self) -> list[Summary]:
-        """Of every case of the run, by id. One with no result is missing."""
-        return [
-            self.summaries.get(name) or self._summarise(CaseResult(id=name, missing=_NOT_RUN))
-            for name in sorted(self.cases)
-        ]
+        """Of every case of the run, by id. One with no result, or half a result, is missing."""
+        return [self._summary(name) for name in sorted(self.cases)]
+
+    def _summary(self, name: str) -> Summary:
+        summary = self.summaries.get(name)
+        if summary is None:
+            return self._summarise(CaseResult(id=name, missing=_NOT_RUN))
+        if summary.reported.baseline is None and self.has_baseline:
+            return replace(
+                self._summarise(CaseResult(id=name, missing=_UNPAIRED)), hard=summary.hard
+            )
+        return summary
 
     def _summarise(self, result: CaseResult) -> Summary:
-        info, policy = self.cases[result.id], self.start.policy
-        reported = self.lens.view(result, info)
-        runs = list(result.runs("candidate"))
-        failed = [check for run in runs for check in run.checks if check.outcome == "failed"]
-        hard = [check.check for check in failed if check.hard]
-        if not result.missing and all(run.error is not None for run in runs):
-            hard += info.hard  # no reply ever showed that these hold
-        waived = policy.waived_checks(info) if policy.waivers else frozenset()
-        lens = replace(self.lens, waived=waived) if waived else self.lens
-        ruled: View | None = lens.view(result, info) if waived else reported
-        doubts = None
-        if policy.waivers and policy.waives_whole(info.id):
-            ruled = None
-        elif not result.missing and is_undecided(result):
-            against, towards = replace(lens, favour="baseline"), replace(lens, favour="candidate")
-            doubts = against.view(result, info), towards.view(result, info)
-        return Summary(
-            reported,
-            ruled,
-            doubts,
-            hard=tuple(dict.fromkeys(key for key in hard if key not in waived)),
-            failed_checks=tuple(dict.fromkeys(check.check for check in failed)),
-            winner=None if result.missing else comparison_winner(result),
-            missing=result.missing,
-            diagnosis=_shortened(result.diagnosis),
-        )
-
-
-def _shortened(diagnosis: Diagnosis | None) -> Diagnosis | None:
-    if diagnosis is None or len(diagnosis.problem) <= 300:
-        return diagnosis
-    return diagnosis.model_copy(update={"problem": clip(diagnosis.problem, 300)})
+        if not result.missing and not next(result.runs("candidate", "screening"), None):
+            result = result.model_copy(update={"missing": _NOT_RUN})
+        decisions = self.decisions.get(result.id, {})
+        summary = summarise(result, self.cases[result.id], self.lens, self.start.policy, decisions)
+        if (earlier := self._failed_hard.get(result.id)) and not summary.hard:
+            return replace(summary, hard=earlier.hard, diagnosis=earlier.diagnosis)
+        return summary

@@ -58,12 +58,15 @@ class Policy(Record):
     waivers: list[Waiver] = Field(default_factory=list)
     expired_waivers: list[Waiver] = Field(default_factory=list)
     not_checked: list[str] = Field(default_factory=list)
+    unconfirmed: frozenset[str] = frozenset()
+    """When a stored run is gated again: the cases that ran under other waivers."""
 
     def waived_checks(self, case: CaseInfo) -> frozenset[str]:
-        waivers = [waiver for waiver in self.waivers if waiver.case == case.id]
+        if not self.waivers:
+            return frozenset()
         if self.waives_whole(case.id):
             return frozenset(case.checks)
-        return frozenset(waiver.check for waiver in waivers if waiver.check)
+        return frozenset(each.check for each in self.waivers if each.case == case.id and each.check)
 
     def waives_whole(self, case_id: str) -> bool:
         return any(waiver.case == case_id and waiver.check is None for waiver in self.waivers)
@@ -162,12 +165,14 @@ class _Reader:
         usable = [
             name
             for name, metric in self._metrics.items()
-            if metric.bounded and metric.method != "run_share" and metric != COMPOSITE
+            if metric.bounded
+            and metric.method not in ("run_share", "lowest")
+            and metric != COMPOSITE
         ]
         for name in self._policy.weights:
             path = ("gate", "weights", name)
             if name not in usable:
-                self._problem(path, f"not a metric with a fixed scale; {suggestion(name, usable)}")
+                self._problem(path, f"not a mean on a fixed scale; {suggestion(name, usable)}")
             elif not any(produces(case, name) for case in self._golden[ALL]):
                 self._problem(path, "no case has a check that produces it; add one or remove it")
 
@@ -225,13 +230,16 @@ class _Reader:
             return
         for name in slices:
             cases = self._selected.get(name, [])
-            pairs = sum(self._settings.run.repetitions_for(case.risk) for case in cases)
             if not self._measurable(metric, cases):
                 why = (
                     f"no case of this run has {metric.name}" if cases else "this run leaves it out"
                 )
                 self._policy.not_checked.append(f"{key} on {name}: {why}")
-            elif kind == "regression" and metric.relative and pairs < FEWEST_PAIRS:
+            elif (
+                kind == "regression"
+                and metric.relative
+                and (pairs := self._measured_pairs(cases)) < FEWEST_PAIRS
+            ):
                 self._problem(
                     path,
                     f"needs {FEWEST_PAIRS} pairs of runs, but '{name}' has {pairs}; "
@@ -239,6 +247,13 @@ class _Reader:
                 )
             else:
                 yield Rule(key, metric.name, kind, written.value, name, written.severity, slack)
+
+    def _measured_pairs(self, cases: Sequence[CaseInfo]) -> int:
+        run, releases = self._settings.run, self._settings.tables.releases
+        named = (releases.get(name or "", {}) for name in (run.baseline, run.candidate))
+        if any(table.get("deterministic") is True for table in named):
+            return len(cases)
+        return sum(run.repetitions_for(case.risk) for case in cases)
 
     def _measurable(self, metric: Metric, cases: Sequence[CaseInfo]) -> bool:
         if metric.name == "consistency":

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue
 
 from pytest_aigate.evaluators.base import Caveat
 from pytest_aigate.gate.policy import Policy
-from pytest_aigate.golden.case import CaseInfo
+from pytest_aigate.golden.case import ALL, CaseInfo
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Private
@@ -58,6 +58,10 @@ class Setup(Private):
     evaluators_hash: str = ""
 
 
+def rule_label(rule: str, slice_name: str) -> str:
+    return rule if slice_name == ALL else f"{rule}:{slice_name}"
+
+
 class Decision(Private):
     """What a person decided in review: on a check that a judge left undecided, or on a rule."""
 
@@ -77,6 +81,11 @@ class Decision(Private):
     run_id: str
     """The run that was under review."""
 
+    @property
+    def about(self) -> str:
+        """The case, or the rule as `aigate review` names it."""
+        return self.case or rule_label(self.rule or "", self.slice or ALL)
+
 
 class RunStart(Private):
     label_fields = frozenset({"notes"})
@@ -87,6 +96,10 @@ class RunStart(Private):
     started_at: datetime
     scope: Scope = "complete"
     shard: tuple[int, int] | None = None
+    commit: str | None = None
+    """The git commit that the project was at."""
+    edits: str | None = None
+    """A hash of the uncommitted changes to tracked files, gate.toml aside."""
     setup: Setup
     policy: Policy
     metrics: list[Metric] = Field(default_factory=list)

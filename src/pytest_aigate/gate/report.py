@@ -39,6 +39,8 @@ class RuleResult(Private):
     reason: str | None = None
     default: bool = False
     within_noise: bool = False
+    subject: str | None = None
+    """Names a violation that a person can decide on."""
 
     @property
     def blocks(self) -> bool:
@@ -119,6 +121,17 @@ class ReleaseReport(Record):
     """Declared keys that no reply echoed."""
 
 
+class PositionBias(Record):
+    """Of the pairwise judge, which sees each two answers in both orders."""
+
+    comparisons: int
+    orders_agree: float
+    """Share of comparisons that ended alike in both orders."""
+    first: float
+    """Share in which the judge chose whichever answer it was shown first."""
+    second: float
+
+
 class Report(Record):
     format: int = REPORT_FORMAT
     run_id: str
@@ -142,6 +155,7 @@ class Report(Record):
     differences: dict[str, tuple[str | None, str | None]]
     """The manifest keys that differ, as (baseline, candidate)."""
     spending: Spending
+    position_bias: PositionBias | None = None
     sharing: Sharing = Field(default_factory=Sharing)
     """Whether users' text was left out, and where to see it."""
     skipped: dict[str, int]

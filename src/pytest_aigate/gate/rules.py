@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pytest_aigate.gate.comparisons import Evidence, Finding, compare, is_statistical
+from pytest_aigate.gate.comparisons import Evidence, Finding, compare, is_statistical, unmeasured
 from pytest_aigate.gate.ledger import Ledger, Summary
 from pytest_aigate.gate.measures import Measures
+from pytest_aigate.gate.missing import assumed
 from pytest_aigate.gate.policy import Rule, produces
 from pytest_aigate.gate.report import RuleResult
-from pytest_aigate.gate.view import Favour, View, assumed
+from pytest_aigate.gate.view import View
 from pytest_aigate.golden.case import ALL
-from pytest_aigate.metrics import COMPOSITE
+from pytest_aigate.metrics import ABOUT_THE_RUN, COMPOSITE
+from pytest_aigate.releases.base import SIDES, Side
 from pytest_aigate.text import counted
 
 ALPHA_GLOBAL = 0.02
@@ -36,7 +38,6 @@ _ERROR_REASONS = {
     "evaluator_error_rate": "EVALUATOR_ERRORS",
     "baseline_error_rate": "BASELINE_ERRORS",
 }
-_ABOUT_THE_RUN = {"review_rate", *_ERROR_REASONS}
 _NEEDS_BASELINE = {"candidate_win_rate", "baseline_win_rate", "baseline_error_rate"}
 
 
@@ -80,28 +81,54 @@ class Rulebook:
         is_latency = ledger.metrics[rule.metric].source == "latency"
         if is_latency and rule.kind == "regression" and len(stored) > 1:
             return "one release is live and the other is recorded"
-        names = ledger.start.policy.weights if rule.metric == COMPOSITE.name else [rule.metric]
-        cases = (each.info for each in self.slices.get(rule.slice, ()) if each.ruled)
-        if not any(produces(case, name) for case in cases for name in names):
+        summaries, names = self.slices.get(rule.slice, []), self._parts(rule)
+        ruled = [each.ruled for each in summaries if each.ruled]
+        if not any(produces(view.info, name) for view in ruled for name in names):
             return "every case that it covers is waived"
+        if ledger.start.policy.waivers and not any(view.missing for view in ruled):
+            reported = [each.reported for each in summaries]
+            if not self._measured(names, ruled) and self._measured(names, reported):
+                return "every check that it covers is waived"
         return None
+
+    def _parts(self, rule: Rule) -> list[str]:
+        """The metrics that it reads."""
+        is_composite = rule.metric == COMPOSITE.name
+        return list(self.ledger.start.policy.weights) if is_composite else [rule.metric]
+
+    def _measured(self, names: list[str], views: Sequence[View]) -> bool:
+        sources = [self.ledger.metrics[name].source for name in names]
+        return any(source in view.candidate.values for view in views for source in sources)
+
+    @cached_property
+    def results(self) -> list[RuleResult]:
+        return list(map(self._apply, self.rules))
 
     @property
     def judges_quality(self) -> bool:
-        """Whether any rule looks at the candidate's work, and not just at the health of the run."""
+        """Whether any rule looked at the candidate's work, and not just the health of the run."""
         return any(
-            rule.metric not in _ABOUT_THE_RUN and not (rule.default and rule.metric == "error_rate")
-            for rule in self.rules
+            rule.metric not in ABOUT_THE_RUN
+            and not (rule.default and rule.metric == "error_rate")
+            and not (result.verdict == "WARNING" and result.reason)
+            for rule, result in zip(self.rules, self.results, strict=True)
         )
+
+    @cached_property
+    def regression_rules(self) -> dict[str, Rule]:
+        """Of the pass rate, by slice."""
+        return {rule.slice: rule for rule in self.rules if rule.key == _PASS_RATE_REGRESSION.key}
 
     def alpha(self, rule: Rule) -> float:
         return ALPHA_GLOBAL if _is_global(rule) else ALPHA_OTHERS / max(self._other_tests, 1)
 
     @cached_property
     def _other_tests(self) -> int:
+        """A warning cannot block, so it takes no share: adding one must not blunt the others."""
         return sum(
-            is_statistical(rule, self.ledger.metrics[rule.metric]) and not _is_global(rule)
+            is_statistical(rule, self.ledger.metrics[rule.metric])
             for rule in self.rules
+            if not _is_global(rule) and rule.severity != "warning"
         )
 
     @cached_property
@@ -110,7 +137,7 @@ class Rulebook:
         sides = (side for view in views for side in (view.baseline, view.candidate) if side)
         return all(side.passed in (0, side.runs) for side in sides)
 
-    def apply(self, rule: Rule) -> RuleResult:
+    def _apply(self, rule: Rule) -> RuleResult:
         finding = self._allowing_for_doubt(rule)
         verdict, reason = finding.verdict, finding.reason
         if verdict == "FAIL" and rule.metric in _ERROR_REASONS:
@@ -140,50 +167,53 @@ class Rulebook:
         summaries = self.slices[rule.slice]
         plain = self._allowing_for_missing(rule, [each.ruled for each in summaries if each.ruled])
         doubtful = [each.info.id for each in summaries if each.doubts]
-        if not doubtful or plain.verdict == "ERROR" or rule.metric in _ABOUT_THE_RUN:
+        if not doubtful or rule.metric in ABOUT_THE_RUN:
             return plain
         against, towards = (
             self._allowing_for_missing(
-                rule,
-                [
-                    each.doubts[way] if each.doubts else each.ruled
-                    for each in summaries
-                    if each.ruled
-                ],
+                rule, [s.doubts[way] if s.doubts else s.ruled for s in summaries if s.ruled]
             )
             for way in (0, 1)
         )
         if against.verdict == towards.verdict:
             return plain if plain.verdict == against.verdict else against
-        message = (
-            f"{plain.message}; {counted(len(doubtful), 'undecided case')} could change the outcome"
-        )
+        if "ERROR" in (against.verdict, towards.verdict):
+            return against if against.verdict == "ERROR" else towards
+        message = f"{counted(len(doubtful), 'undecided case')} could change the outcome"
+        message = message if plain.verdict == "ERROR" else f"{plain.message}; {message}"
         return Finding("NEEDS_REVIEW", plain.actual, message, doubtful)
 
     def _allowing_for_missing(self, rule: Rule, views: list[View]) -> Finding:
         """PASS only if it passes with every missing case at its worst; FAIL only if at its best."""
-        metric = self.ledger.metrics[rule.metric]
-        relevant = (
-            view for view in views if metric == COMPOSITE or produces(view.info, metric.name)
-        )
-        missing = [view.info.id for view in relevant if view.missing]
+        metric, names = self.ledger.metrics[rule.metric], self._parts(rule)
+        missing = [v for v in views if v.missing and any(produces(v.info, n) for n in names)]
         as_seen = self._compare(rule, views)
-        if not missing or not (metric.bounded or metric.method == "count"):
-            return as_seen
-        if rule.metric in _ABOUT_THE_RUN or (metric.method == "errors" and rule.default):
+        if not missing:
+            return self._hollow_part(rule) or as_seen
+        # These two go by what was seen; else no margin could ever absorb a missing case.
+        if rule.metric in ABOUT_THE_RUN or (metric.method == "errors" and rule.default):
             return Finding("PASS", None, as_seen.message) if as_seen.actual is None else as_seen
+        if not (metric.bounded or metric.method == "count"):  # there is no worst value to assume
+            missing = [view for view in missing if metric.source not in view.candidate.values]
+            return _could_change(missing, None) if missing else as_seen
         worst, best = (
-            self._compare(rule, [self._assumed(view, winner) for view in views])
-            for winner in ("baseline", "candidate")
+            self._compare(rule, [self._assumed(view, winner) for view in views]) for winner in SIDES
         )
         if worst.verdict == best.verdict == "FAIL":
             return as_seen if as_seen.verdict == "FAIL" else best
         if worst.verdict == best.verdict == "PASS" and metric.method != "count":
-            return as_seen if as_seen.verdict == "PASS" else worst
-        message = f"{counted(len(missing), 'missing case')} could change the outcome"
-        return Finding("ERROR", as_seen.actual, message, missing, "MISSING_CASES")
+            return self._hollow_part(rule) or (as_seen if as_seen.verdict == "PASS" else worst)
+        return _could_change(missing, as_seen.actual)
 
-    def _assumed(self, view: View, winner: Favour) -> View:
+    def _hollow_part(self, rule: Rule) -> Finding | None:
+        """A composite must not quietly lean on its other parts when one was never measured."""
+        for name in self._parts(rule) if rule.metric == COMPOSITE.name else ():
+            views = [each.reported for each in self.slices[rule.slice]]
+            if any(produces(v.info, name) for v in views) and not self._measured([name], views):
+                return unmeasured(self.ledger.metrics[name], [])
+        return None
+
+    def _assumed(self, view: View, winner: Side) -> View:
         if not view.missing:
             return view
         return assumed(view, self.ledger.lens, winner, self.ledger.has_baseline)
@@ -192,6 +222,11 @@ class Rulebook:
         measures = Measures(views, self.ledger.metrics, self.ledger.start.policy.weights)
         evidence = Evidence(measures, self.alpha(rule), self.steady)
         return compare(rule, self.ledger.metrics[rule.metric], evidence)
+
+
+def _could_change(missing: list[View], actual: float | None) -> Finding:
+    message = f"{counted(len(missing), 'missing case')} could change the outcome"
+    return Finding("ERROR", actual, message, [view.info.id for view in missing], "MISSING_CASES")
 
 
 def _is_global(rule: Rule) -> bool:

@@ -40,8 +40,14 @@ def safeguards(book: Rulebook) -> Iterator[RuleResult]:
     checks = listed(sorted({key for each in hard for key in each.hard}))
     yield from _over_cases("hard_failure", "FAIL", hard, f"failed a hard check: {checks}")
     yield from _high_risk([each for each in cases if each.info.risk == "high"], book.steady)
+    unshown = [each for each in cases if each.hard_unshown and not each.hard]
+    message = "left a hard check undecided, or without anything to check in the candidate's reply"
+    yield from _over_cases("hard_check", "NEEDS_REVIEW", unshown, message)
     vital = [
-        each for each in cases if each.missing and (each.info.hard or each.info.risk == "high")
+        each
+        for each in cases
+        if (each.missing or each.unanswered)
+        and (_is_guarded(each, book) or (each.missing and each.info.risk == "high"))
     ]
     message = "with a hard check or high risk could not be finished"
     yield from _over_cases("missing_case", "ERROR", vital, message, "MISSING_CASES")
@@ -49,6 +55,11 @@ def safeguards(book: Rulebook) -> Iterator[RuleResult]:
     for caveat in book.ledger.start.caveats:
         if caveat.needs_review:
             yield RuleResult(rule="evaluator", verdict="NEEDS_REVIEW", message=caveat.message)
+
+
+def _is_guarded(case: Summary, book: Rulebook) -> bool:
+    """Whether it has a hard check that is not waived."""
+    return bool(set(case.info.hard) - book.ledger.start.policy.waived_checks(case.info))
 
 
 def _high_risk(cases: Sequence[Summary], steady: bool) -> Iterator[RuleResult]:
@@ -89,7 +100,8 @@ def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult
         message = "no run of any release passed; check the releases and the cases"
         yield error("nothing_passed", "NOTHING_PASSED", message)
     elif ledger.has_baseline and "min_pass_rate" not in ledger.start.policy.set_keys:
-        rate = Measures(finished, ledger.metrics).value(ledger.metrics["pass_rate"], "baseline")
+        views = [view for each in cases if (view := each.doubts[0] if each.doubts else each.ruled)]
+        rate = Measures(views, ledger.metrics).value(ledger.metrics["pass_rate"], "baseline")
         if rate is not None and rate < SUSPICIOUS_BASELINE:
             yield RuleResult(
                 rule="min_pass_rate",
@@ -100,5 +112,5 @@ def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult
                 message=f"the baseline passes only {percent(rate)}, so something that both "
                 "releases need may be down; if that is normal, set min_pass_rate",
             )
-    if not book.judges_quality and not any(each.info.hard for each in cases):
+    if not book.judges_quality and not any(_is_guarded(each, book) for each in cases):
         yield error("no_rule", "NO_RULE_CHECKED", "no rule could be checked; add one under [gate]")

@@ -41,15 +41,13 @@ def slice_report(name: str, book: Rulebook) -> SliceReport:
             first_passes = sum(values[0] > 0 for values in series.values())
             intervals[side] = stats.wilson_interval(first_passes, len(series))
     tallies = [view.tally for view in finished if view.tally]
-    rules = (rule for rule in book.rules if rule.slice == name)
-    rule = next((each for each in rules if each.key == "max_pass_rate_regression"), None)
     return SliceReport(
         cases=len(views),
         missing=len(views) - len(finished),
         baseline=figures("baseline") if ledger.has_baseline else None,
         candidate=candidate,
         pass_rate_intervals=intervals,
-        change=_change(tallies, rule, book) if tallies else None,
+        change=_change(tallies, book.regression_rules.get(name), book) if tallies else None,
     )
 
 
@@ -102,11 +100,17 @@ def _case_change(summary: Summary) -> Change | None:
         return None
     if view.tally is None:
         lead = (summary.winner == "baseline") - (summary.winner == "candidate")
-    elif decided := view.tally.broken or view.tally.suspect:
+    elif (decided := view.tally.broken or view.tally.suspect) and _is_beyond_doubt(summary):
         return "broken" if decided > 0 else "fixed"
     else:
         lead = view.tally.losses - view.tally.wins
     return "worse" if lead > 0 else "better" if lead < 0 else "same"
+
+
+def _is_beyond_doubt(summary: Summary) -> bool:
+    """A judge that cannot decide has not shown a case to be broken, or fixed."""
+    tallies = (view.tally for view in summary.doubts or () if view.tally)
+    return len({each.broken or each.suspect for each in tallies}) <= 1
 
 
 def case_report(summary: Summary, has_baseline: bool) -> CaseReport:

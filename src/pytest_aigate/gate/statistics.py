@@ -1,4 +1,4 @@
-"""Tests and intervals. SciPy is imported on first use, and only where the verdict is reached."""
+"""Tests and intervals. SciPy is slow to import, so the usual run does without it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from statistics import NormalDist
 TOLERANCE = 1e-9
 Z_ONE_SIDED = 1.645
 Z_TWO_SIDED = 1.96
+_MOST_PAIRS_BY_HAND = 10_000
+"""Up to here, whole-number arithmetic takes less time than importing SciPy."""
 
 
 def z_above(alpha: float) -> float:
@@ -35,9 +37,16 @@ def sign_test(losses: int, wins: int) -> float:
     """P(Binomial(losses + wins, 1/2) >= losses): the exact one-sided McNemar test."""
     if not losses or not wins:
         return 0.5**losses
-    from scipy.special import bdtr
+    pairs = losses + wins
+    if pairs > _MOST_PAIRS_BY_HAND:
+        from scipy.special import bdtr
 
-    return float(bdtr(wins, losses + wins, 0.5))
+        return float(bdtr(wins, pairs, 0.5))
+    ways = total = 1
+    for count in range(wins):
+        ways = ways * (pairs - count) // (count + 1)
+        total += ways
+    return total / (1 << pairs)
 
 
 def paired_t_test(before: Sequence[float], after: Sequence[float]) -> float:
@@ -55,10 +64,16 @@ def tail_test(before: Sequence[float], after: Sequence[float], quantile: float) 
     """A sign test on the pairs in which only one side is in the pooled slow tail."""
     pairs = len(before)
     tail = min(pairs, max(30, math.ceil(2 * (1 - quantile) * pairs - TOLERANCE)))
-    cut = sorted([*before, *after])[-tail - 1]
-    losses = sum(new > cut >= old for old, new in zip(before, after, strict=True))
-    wins = sum(old > cut >= new for old, new in zip(before, after, strict=True))
-    return sign_test(losses, wins)
+    cut, above = sorted([*before, *after])[-tail - 1 :][:2]
+
+    def lone_slow_runs(limit: float) -> tuple[int, int]:
+        losses = sum(new > limit >= old for old, new in zip(before, after, strict=True))
+        return losses, sum(old > limit >= new for old, new in zip(before, after, strict=True))
+
+    # Timeouts and rounding give equal values, which may fill the tail so that none exceeds the cut.
+    # Choosing by the number of disagreements, whoever wins them, keeps the test exact.
+    limits = (cut, math.nextafter(cut, -math.inf)) if above == cut else (cut,)
+    return sign_test(*max(map(lone_slow_runs, limits), key=sum))
 
 
 def wilson_interval(successes: int, n: int) -> tuple[float, float]:

@@ -30,9 +30,12 @@ class Tally:
 
 @lru_cache(maxsize=4096)
 def tally(
-    history: str, screening: int, to_break: int, high_risk: bool = False, solo: str = ""
+    history: str, screening: int, to_break: int, any_number: bool = False, solo: str = ""
 ) -> Tally:
-    """`solo` has the letters that further runs of the live release give against the stored one."""
+    """With `any_number`, however few pairs make a suspect if they all go one way.
+
+    `solo` has the letters that further runs of the live release give against the stored one.
+    """
     losses, wins = history.count("L"), history.count("W")
     disagreeing = sum(letter in "LW" for letter in history[:screening])
     drop = disagreeing / screening * (losses - wins) / max(losses + wins, 1)
@@ -48,7 +51,7 @@ def tally(
         enough = len(set(history + solo)) == 1 and len(history + solo) >= to_break
     else:
         enough = len(history) >= LOSSES_FOR_A_SUSPECT
-    suspect = unanimous if not broken and (enough or high_risk) else 0
+    suspect = unanimous if not broken and (enough or any_number) else 0
     return Tally(
         len(history), screening, history[0], losses, wins, broken, suspect, drop, drop**2 - square
     )

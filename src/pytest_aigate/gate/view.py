@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import lru_cache
 
-from pytest_aigate.gate.policy import produces
+from pytest_aigate.gate.rulings import comparison_winner
 from pytest_aigate.gate.statistics import mean
 from pytest_aigate.gate.tally import LETTERS, Tally, tally
 from pytest_aigate.golden.case import CaseInfo
-from pytest_aigate.metrics import Metric
+from pytest_aigate.metrics import CORE_METRICS, Metric
 from pytest_aigate.releases.base import Side
 from pytest_aigate.running.results import CaseResult, Pair, Run
 
 Values = dict[str, tuple[float | None, ...]]
 """For each metric, a value for each screening run, or one value for the case."""
-Favour = Literal["baseline", "candidate"]
 
-CALL_VALUES = ("latency", "cost", "tokens")
 UNKNOWN = float("nan")
 """A reply lacked the value. None, by contrast, means that there is none to have."""
+NO, YES = (0.0,), (1.0,)
+_NOT_FOR_CHECKS = {metric.source for metric in CORE_METRICS.values()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,8 @@ class SideView:
     values: Values
     runs: int = 0
     passed: int = 0
+    noise: float = 0.0
+    """The variance of its screening pass rate. Passes in later pairs make it unbiased."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,181 +50,176 @@ class View:
 
 @dataclass(frozen=True)
 class Lens:
-    """How to read a result: which checks count, and who gets the benefit of a judge's doubt."""
+    """How to read a finished case. A check that is still undecided counts as not passed."""
 
     metrics: Mapping[str, Metric]
     to_break: int
     waived: Collection[str] = ()
-    favour: Favour | None = None
+    unconfirmed: bool = False
+    """Its runs counted differently when they were made, so a loss may not have been followed up."""
 
-    def view(self, result: CaseResult, info: CaseInfo) -> View:
+    def view(self, result: CaseResult, info: CaseInfo, *, undecided: bool = False) -> View:
         counted = [key for key in info.checks if key not in self.waived]
-        if result.missing:
-            return _unfinished(result, info)
-        screening = [pair for pair in result.pairs if pair.stage == "screening"]
-        candidate = self._side(result, info, "candidate", counted)
-        candidate.values["evaluator_error_rate"] = (0.0,)
+        stages: dict[str, list[Pair]] = {"confirmation": [], "solo": [], "high_risk": []}
+        for pair in result.pairs:
+            stages.setdefault(pair.stage, []).append(pair)
+        screening = stages["screening"]
+        candidate, new = self._side(stages, info, "candidate", counted)
+        candidate.values["evaluator_error_rate"] = NO
         if "review_rate" in info.metrics:
-            candidate.values["review_rate"] = (float(is_undecided(result)),)
+            candidate.values["review_rate"] = YES if undecided else NO
         if screening[0].baseline is None:
             return View(info, candidate)
 
-        baseline = self._side(result, info, "baseline", counted)
-        crashes = (run.error is not None for run in result.runs("baseline", "screening"))
-        candidate.values["baseline_error_rate"] = tuple(map(float, crashes))
+        baseline, old = self._side(stages, info, "baseline", counted)
+        crashes = [bool(pair.baseline and pair.baseline.error is not None) for pair in screening]
+        candidate.values["baseline_error_rate"] = _shared(tuple(crashes))
         if winner := comparison_winner(result):
-            winner = self.favour if winner == "undecided" and self.favour else winner
-            candidate.values["candidate_win_rate"] = (float(winner == "candidate"),)
-            candidate.values["baseline_win_rate"] = (float(winner == "baseline"),)
-        paired = [p for p in result.pairs if p.stage in ("screening", "confirmation")]
-        erred = [
-            (p.baseline.erred, p.candidate.erred) for p in paired if p.baseline and p.candidate
-        ]
-        errors = erred.count((False, True)), erred.count((True, False))
+            candidate.values["candidate_win_rate"] = YES if winner == "candidate" else NO
+            candidate.values["baseline_win_rate"] = YES if winner == "baseline" else NO
+        errors = errors_in(screening + stages["confirmation"])
         if not counted:
             return View(info, candidate, baseline, errors=errors)
 
-        def letters(pairs: Sequence[Pair]) -> str:
-            return "".join(self._letter(pair, screening[0], counted) for pair in pairs)
+        def letters(pairs: list[Pair]) -> str:
+            """A solo run stands against the stored release's first, which all its runs matched."""
+            return "".join(
+                LETTERS[
+                    bool(pair.baseline.passes(counted)) if pair.baseline else old[0],
+                    bool(pair.candidate.passes(counted)) if pair.candidate else new[0],
+                ]
+                for pair in pairs
+            )
 
-        solo = letters([pair for pair in result.pairs if pair.stage == "solo"])
-        fresh = letters([pair for pair in result.pairs if pair.stage == "high_risk"])
-        counts = tally(letters(paired), len(screening), self.to_break, info.risk == "high", solo)
-        return View(info, candidate, baseline, counts, (fresh.count("L"), fresh.count("W")), errors)
-
-    def _passes(self, run: Run | None, side: Side, counted: Collection[str]) -> bool:
-        return bool(run and run.passes(counted, if_undecided=self.favour == side))
-
-    def _letter(self, pair: Pair, first: Pair, counted: Collection[str]) -> str:
-        """A solo run stands against the stored release's first run, which all its runs matched."""
-        baseline = self._passes(pair.baseline or first.baseline, "baseline", counted)
-        return LETTERS[
-            baseline, self._passes(pair.candidate or first.candidate, "candidate", counted)
-        ]
+        history = "".join(map(LETTERS.__getitem__, zip(old, new, strict=False)))
+        any_number = info.risk == "high" or (self.unconfirmed and history[0] == "L")
+        counts = tally(history, len(screening), self.to_break, any_number, letters(stages["solo"]))
+        fresh = letters(stages["high_risk"])
+        return View(
+            info, candidate, baseline, counts, _pair(fresh.count("L"), fresh.count("W")), errors
+        )
 
     def _side(
-        self, result: CaseResult, info: CaseInfo, side: Side, counted: Collection[str]
-    ) -> SideView:
-        screening = list(result.runs(side, "screening"))
-        rows = [self._run_values(run, info) for run in screening]
-        values: Values = {name: tuple(row.get(name) for row in rows) for name in _names(rows)}
-        shares = [
-            name for name in values if name in self.metrics and self.metrics[name].method == "share"
-        ]
-        if shares:
-            rows = [self._run_values(run, info) for run in result.runs(side)]
-            values |= {name: tuple(row.get(name) for row in rows) for name in shares}
-        runs = list(result.runs(side, "screening", "confirmation", "solo"))
+        self, stages: dict[str, list[Pair]], info: CaseInfo, side: Side, counted: Collection[str]
+    ) -> tuple[SideView, list[bool]]:
+        """Also whether it passed each pair."""
+        runs = {
+            stage: [run for pair in pairs if (run := pair.run(side))]
+            for stage, pairs in stages.items()
+        }
+        screening = runs["screening"]
+        paired = screening + runs["confirmation"]
+        values = call_values(screening) | self._scores(screening, info)
+        plain = [name for name in info.metrics if self._method(name) in ("share", "count")]
+        if plain:
+            every = self._scores([run for each in runs.values() for run in each], info)
+            for name in (name for name in plain if name in every):
+                is_count = self._method(name) == "count"
+                values[name] = (float(any(every[name])),) if is_count else every[name]
         if not counted:
-            return SideView(values, len(runs), sum(run.error is None for run in runs))
-        passes = [self._passes(run, side, counted) for run in runs]
-        fresh = [self._passes(run, side, counted) for run in result.runs(side, "high_risk")]
-        screened = passes[: len(screening)]
-        values["pass_rate"] = tuple(map(float, screened))
-        values["failures"] = (float(not all(passes + fresh)),)
-        values["pass_at_k"], values["pass_all_k"] = (float(any(screened)),), (float(all(screened)),)
-        if len(screened) > 1:
-            values["consistency"] = (float(len(set(screened)) == 1),)
-        return SideView(values, len(runs), sum(passes))
+            return SideView(values, len(paired), sum(run.error is None for run in paired)), []
 
-    def _run_values(self, run: Run, info: CaseInfo) -> dict[str, float | None]:
-        values = _call_values(run) | {"error_rate": float(run.erred)}
-        if run.error is not None:  # a crash must never raise a score
-            scores = (self.metrics[name] for name in info.metrics if name not in self.waived)
-            values |= {m.source: m.low for m in scores if _is_a_score(m)}
-            return values
-        values["turns"] = sum(reply.model_turns for reply in run.replies)
+        passes = [bool(run.passes(counted)) for run in paired]
+        solo = [bool(run.passes(counted)) for run in runs["solo"]]
+        failed = (
+            not all(passes + solo)
+            or not all(run.passes(counted) for run in runs["high_risk"])
+            or any(_surely_failed(run, counted) for run in runs.get("dropped", ()))
+        )
+        values |= _pass_values(tuple(passes[: len(screening)]), failed)
+        failure_rate = passes[: len(screening)].count(False) / len(screening)
+        noise = failure_rate * sum(passes) / (len(screening) * max(len(passes) - 1, 1))
+        return SideView(values, len(passes + solo), sum(passes + solo), noise or 0.0), passes
+
+    def _method(self, name: str) -> str | None:
+        return self.metrics[name].method if name in self.metrics else None
+
+    def _scores(self, runs: Sequence[Run], info: CaseInfo) -> Values:
+        rows = [self._scores_of(run, info) for run in runs]
+        names = {name: None for row in rows for name in row}
+        return {name: _shared(tuple([row.get(name) for row in rows])) for name in names}
+
+    def _scores_of(self, run: Run, info: CaseInfo) -> dict[str, float]:
         found: dict[str, list[float]] = {}
         for check in run.checks:
             if check.check not in self.waived:
-                own = {} if check.score is None else {check.check: check.score}
-                for name, value in (own | check.metrics).items():
+                if check.score is not None:
+                    found.setdefault(check.check, []).append(check.score)
+                for name, value in check.metrics.items():
                     found.setdefault(name, []).append(value)
-        for name, each in found.items():
-            lowest = name in self.metrics and self.metrics[name].method == "lowest"
-            values[name] = each[0] if len(each) == 1 else min(each) if lowest else mean(each)
-        return values
+        scores = {
+            name: each[0] if len(each) == 1 else self._over_turns(name, each)
+            for name, each in found.items()
+            if name not in _NOT_FOR_CHECKS
+        }
+        if run.error is not None:  # a crash must never raise a score
+            metrics = (self.metrics[name] for name in info.metrics if name not in self.waived)
+            scores |= {metric.source: metric.worst for metric in metrics if metric.scores_a_crash}
+        return scores
+
+    def _over_turns(self, name: str, values: list[float]) -> float:
+        return min(values) if self._method(name) == "lowest" else mean(values)
 
 
-def _is_a_score(metric: Metric) -> bool:
-    return metric.higher_is_better and metric.bounded and metric.method != "run_share"
-
-
-def _names(rows: list[dict[str, float | None]]) -> dict[str, None]:
-    return dict.fromkeys(name for row in rows for name in row)
-
-
-def _call_values(run: Run) -> dict[str, float | None]:
-    measured = (run.latency_ms, run.cost, run.tokens)
-    absent = None if run.error is not None else UNKNOWN
+def call_values(runs: Sequence[Run]) -> Values:
+    """A deterministic release's one call is measured once, however many pairs it served."""
+    rows = [
+        (None,) * 5 if run.reused and index else _measured(run) for index, run in enumerate(runs)
+    ]
+    latency, cost, tokens, errors, turns = zip(*rows, strict=True)
     return {
-        name: None if run.reused else absent if value is None else value
-        for name, value in zip(CALL_VALUES, measured, strict=True)
+        "latency": latency,
+        "cost": _shared(cost),
+        "tokens": _shared(tokens),
+        "error_rate": _shared(errors),
+        "turns": _shared(turns),
     }
 
 
-def _unfinished(result: CaseResult, info: CaseInfo) -> View:
-    """A case that an evaluator spoiled still has its calls' latency and cost."""
-    by_evaluator = result.missing is not None and result.missing.kind == "evaluator"
-
-    def side_view(side: Side) -> SideView:
-        run = result.pairs[-1].run(side) if by_evaluator and result.pairs else None
-        values = _call_values(run) if run else dict.fromkeys(CALL_VALUES, UNKNOWN)
-        return SideView({name: (value,) for name, value in values.items()})
-
-    candidate = side_view("candidate")
-    candidate.values["evaluator_error_rate"] = (float(by_evaluator),)
-    return View(info, candidate, side_view("baseline"), missing=True)
-
-
-def assumed(view: View, lens: Lens, winner: Favour, has_baseline: bool) -> View:
-    """A missing case as if that release had done perfectly on it, and the other at its worst."""
-    info = view.info
-
-    def side_view(side: Side) -> SideView:
-        known = view.side(side)
-        values: Values = {
-            metric.source: (metric.best if side == winner else metric.worst,)
-            for metric in lens.metrics.values()
-            if metric.bounded and produces(info, metric.name) and metric.name not in _NEVER_ASSUMED
-        }
-        if info.checks:
-            values["failures"] = (float(side != winner),)
-        return SideView(values | (known.values if known else {}), 1, int(side == winner))
-
-    if not has_baseline:
-        return View(info, side_view("candidate"))
-    history = ("L" if winner == "baseline" else "W") * lens.to_break
-    counts = tally(history, 1, lens.to_break) if info.checks else None
-    return View(info, side_view("candidate"), side_view("baseline"), counts)
-
-
-_NEVER_ASSUMED = {"baseline_error_rate", "review_rate", "evaluator_error_rate"}
-
-
-def comparison_winner(result: CaseResult) -> str | None:
-    """Over the screening pairs. Undecided if the undecided comparisons could change who leads."""
-    winners = [
-        each.winner
-        for pair in result.pairs
-        if pair.stage == "screening"
-        for each in pair.comparisons
-    ]
-    if not winners:
-        return None
-    lead, open_ = winners.count("candidate") - winners.count("baseline"), winners.count("undecided")
-    if abs(lead) > open_:
-        return "candidate" if lead > 0 else "baseline"
-    return "undecided" if open_ else "tie"
-
-
-def is_undecided(result: CaseResult) -> bool:
-    runs = (
-        run
-        for pair in result.pairs
-        if pair.stage != "dropped"
-        for run in (pair.baseline, pair.candidate)
+def _measured(run: Run) -> tuple[float | None, ...]:
+    answered = run.error is None
+    absent = UNKNOWN if answered else None
+    return (
+        absent if run.latency_ms is None else run.latency_ms,
+        absent if run.cost is None else run.cost,
+        absent if run.tokens is None else run.tokens,
+        run.erred,
+        sum([reply.model_turns for reply in run.replies]) if answered else None,
     )
-    return comparison_winner(result) == "undecided" or any(
-        check.outcome == "undecided" for run in runs if run for check in run.checks
-    )
+
+
+def errors_in(pairs: Sequence[Pair]) -> tuple[int, int]:
+    erred = [(p.baseline.erred, p.candidate.erred) for p in pairs if p.baseline and p.candidate]
+    return _pair(erred.count((False, True)), erred.count((True, False)))
+
+
+def _surely_failed(run: Run, counted: Collection[str]) -> bool:
+    """In a dropped pair, where an evaluator's error says nothing about the release."""
+    failed = (check.outcome == "failed" and check.check in counted for check in run.checks)
+    return run.error is not None or any(failed)
+
+
+# Most cases have the same few values. These keep one copy of each, which halves a large ledger.
+
+
+@lru_cache(maxsize=4096)
+def _shared(values: tuple[float | None, ...]) -> tuple[float | None, ...]:
+    return tuple(None if value is None else float(value) for value in values)
+
+
+@lru_cache(maxsize=1024)
+def _pair(losses: int, wins: int) -> tuple[int, int]:
+    return losses, wins
+
+
+@lru_cache(maxsize=256)
+def _pass_values(screened: tuple[bool, ...], failed: bool) -> Values:
+    values: Values = {
+        "pass_rate": tuple(map(float, screened)),
+        "failures": (float(failed),),
+        "pass_at_k": (float(any(screened)),),
+        "pass_all_k": (float(all(screened)),),
+    }
+    if len(screened) > 1:
+        values["consistency"] = (float(len(set(screened)) == 1),)
+    return values

@@ -1,0 +1,73 @@
+"""What a report says besides its verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pytest_aigate.calling.spending import Spending
+from pytest_aigate.gate.figures import percent
+from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.records import Decision
+from pytest_aigate.gate.report import PositionBias
+from pytest_aigate.text import counted, listed
+
+_PAST = {"accept": "accepted", "reject": "rejected", "prefer": "preferred"}
+
+
+def on_run(ledger: Ledger) -> Iterator[str]:
+    start = ledger.start
+    yield from sorted(ledger.notes)
+    for waiver in start.policy.expired_waivers:
+        yield f"The waiver for {waiver.case} ended on {waiver.until}."
+    drift = "a provider's drift looks like a regression"
+    for release in ledger.releases["baseline"][:1]:
+        if release.stored and release.stored_at:
+            age = counted(max((start.started_at - release.stored_at).days, 0), "day")
+            yield f"The baseline was recorded {age} ago; {drift}."
+        elif release.stored:
+            yield f"The baseline is a recording of unknown age; {drift}."
+    if stale := sorted(case.id for case in ledger.cases.values() if case.stale):
+        yield f"{counted(len(stale), 'case')} past max_case_age_days: {listed(stale)}."
+
+
+def position_bias(spending: Spending) -> PositionBias | None:
+    if not (judged := spending.counts.get("pairwise_judged")):
+        return None
+    agree, first, second = (
+        spending.counts.get(f"pairwise_{name}", 0) / judged
+        for name in ("consistent", "first", "second")
+    )
+    return PositionBias(comparisons=judged, orders_agree=agree, first=first, second=second)
+
+
+def on_judge(ledger: Ledger, bias: PositionBias | None) -> Iterator[str]:
+    yield from (caveat.message for caveat in ledger.start.caveats if not caveat.needs_review)
+    if bias:
+        yield (
+            f"Position bias: the judge's two orders agreed in {percent(bias.orders_agree)} of "
+            f"{counted(bias.comparisons, 'comparison')}; it chose the first answer both times in "
+            f"{percent(bias.first)}, and the second in {percent(bias.second)}."
+        )
+    if calls := ledger.spending.counts.get("judge_calls_without_schema"):
+        yield (
+            f"The judge was asked without a JSON schema in {counted(calls, 'call')}; "
+            "its replies were still checked."
+        )
+
+
+def on_review(decisions: Sequence[Decision]) -> Iterator[str]:
+    groups: dict[tuple[str, str, str], dict[str, None]] = {}
+    for each in decisions:
+        who = f"{each.by} {_PAST[each.outcome]}"
+        groups.setdefault((f"{each.at:%Y-%m-%d}", who, each.reason), {})[each.about] = None
+    for (day, who, reason), names in groups.items():
+        yield f"Review of {day}: {who} {listed(list(names))}: {reason}"
+
+
+def idle_checks(summaries: Sequence[Summary]) -> Iterator[str]:
+    cases: dict[str, list[str]] = {}
+    for summary in summaries:
+        for key in summary.idle:
+            cases.setdefault(key, []).append(summary.info.id)
+    for key, names in sorted(cases.items()):
+        yield f"{key} in {listed(names, 3)}: it applied to no reply of the candidate"

@@ -1,0 +1,131 @@
+"""One case as the verdict needs it, with waivers and people's decisions applied."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from pytest_aigate.gate import rulings
+from pytest_aigate.gate.missing import unfinished
+from pytest_aigate.gate.policy import Policy
+from pytest_aigate.gate.records import Decision
+from pytest_aigate.gate.view import Lens, View
+from pytest_aigate.golden.case import CaseInfo
+from pytest_aigate.releases.base import SIDES, Side
+from pytest_aigate.running.results import CaseResult, Diagnosis, Fault
+from pytest_aigate.text import clip
+
+_LONGEST_PROBLEM = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    reported: View
+    """What happened."""
+    ruled: View | None
+    """The same without waived checks; None when the whole case is waived."""
+    doubts: tuple[View, View] | None = None
+    """`ruled` with each undecided verdict going to the baseline, and to the candidate."""
+    hard: tuple[str, ...] = ()
+    """The hard checks that the candidate failed, less waived ones."""
+    failed_checks: tuple[str, ...] = ()
+    idle: tuple[str, ...] = ()
+    """The checks that applied to none of the candidate's replies."""
+    hard_unshown: bool = False
+    """A hard check went undecided on the candidate, or applied to the baseline alone."""
+    unanswered: bool = False
+    """Every run of both releases crashed."""
+    winner: str | None = None
+    missing: Fault | None = None
+    diagnosis: Diagnosis | None = None
+    decisions: tuple[Decision, ...] = ()
+
+    @property
+    def info(self) -> CaseInfo:
+        return self.reported.info
+
+
+def summarise(
+    result: CaseResult,
+    info: CaseInfo,
+    lens: Lens,
+    policy: Policy,
+    decisions: Mapping[str, Decision],
+) -> Summary:
+    waived = policy.waived_checks(info)
+    is_gated = not policy.waives_whole(info.id)
+    diagnosis = _shortened(result.diagnosis)
+    if result.missing:
+        view = unfinished(result, info)
+        failed, hard = _failures(result, waived)
+        ruled = view if is_gated else None
+        return Summary(view, ruled, None, hard, failed, missing=result.missing, diagnosis=diagnosis)
+
+    asked = rulings.questions(result, info, waived) if decisions else ()
+    decided = [
+        (each, decisions[key]) for each in asked if (key := each.subject) and key in decisions
+    ]
+    if decided:
+        result = rulings.ruled(result, [(q, each.outcome) for q, each in decided], lens.metrics)
+    if info.id in policy.unconfirmed or any(not question.is_open for question, _ in decided):
+        lens = replace(lens, unconfirmed=True)
+    undecided = rulings.open_questions(result, info, waived) if is_gated else []
+    reported = ruled = lens.view(result, info, undecided=bool(undecided))
+    if waived:
+        lens = replace(lens, waived=waived)
+        ruled = lens.view(result, info, undecided=bool(undecided))
+
+    def favouring(side: Side) -> View:
+        answers = list(zip(undecided, map(rulings.in_favour_of(side), undecided), strict=True))
+        return lens.view(rulings.ruled(result, answers, lens.metrics), info, undecided=True)
+
+    failed, hard = _failures(result, waived)
+    guarded = [key for key in info.hard if key not in waived]
+    idle: tuple[str, ...] = ()
+    unshown = unanswered = False
+    if not reported.candidate.passed or len(info.checks) > 1:  # else its one check has applied
+        old, new = (_applied(result, side) for side in SIDES)
+        if new is not None and not hard:
+            idle = tuple(key for key in info.checks if key not in new and key not in waived)
+            unshown = any(key in idle and key in (old or ()) for key in guarded)
+        elif new is None and (old is not None or not reported.baseline):
+            hard += tuple(key for key in guarded if key not in hard)  # no reply showed they hold
+        unanswered = new is None and old is None and reported.baseline is not None
+    return Summary(
+        reported,
+        ruled if is_gated else None,
+        (favouring("baseline"), favouring("candidate")) if undecided else None,
+        hard,
+        failed,
+        idle,
+        unshown or any(q.side == "candidate" and q.check.check in guarded for q in undecided),
+        unanswered,
+        winner=rulings.comparison_winner(result) if reported.baseline else None,
+        diagnosis=diagnosis,
+        decisions=tuple({each.subject: each for _, each in decided}.values()),
+    )
+
+
+def _failures(
+    result: CaseResult, waived: Collection[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The checks that the candidate failed in any pair, dropped ones too, and the hard ones."""
+    runs = result.runs("candidate")
+    failed = [check for run in runs for check in run.checks if check.outcome == "failed"]
+    if not failed:
+        return (), ()
+    hard = (check.check for check in failed if check.hard and check.check not in waived)
+    return tuple(dict.fromkeys(check.check for check in failed)), tuple(dict.fromkeys(hard))
+
+
+def _applied(result: CaseResult, side: Side) -> set[str] | None:
+    """The checks that applied to any of its replies. None if it never gave one."""
+    answered = [run for run in result.runs(side) if run.error is None]
+    checks = (check for run in answered for check in run.checks)
+    return {c.check for c in checks if c.outcome != "not_applicable"} if answered else None
+
+
+def _shortened(diagnosis: Diagnosis | None) -> Diagnosis | None:
+    if diagnosis is None or len(diagnosis.problem) <= _LONGEST_PROBLEM:
+        return diagnosis
+    return diagnosis.model_copy(update={"problem": clip(diagnosis.problem, _LONGEST_PROBLEM)})
