@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import self_ignoring_folder, write_whole
 from pytest_aigate.gate.records import Entry, RunEnd
-from pytest_aigate.gate.report import Report
+from pytest_aigate.gate.report import REPORT_FORMAT, Report
+from pytest_aigate.golden.case import ALL
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.reports import markdown
 from pytest_aigate.reports.page import document
@@ -32,6 +36,22 @@ def clear(folder: Path) -> None:
         raise ConfigError(
             f"{folder}: {error.strerror}; choose another --aigate-report-dir"
         ) from None
+
+
+def read(folder: Path) -> Report | None:
+    """`folder` may also be the report.json in it. None when the run left no report."""
+    path = folder if folder.is_file() else folder / "report.json"
+    try:
+        report = Report.model_validate_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except ValidationError:
+        report = None
+    if report is None or report.format != REPORT_FORMAT or ALL not in report.slices:
+        raise ConfigError(f"{path}: not a report that this pytest-aigate wrote; run the gate again")
+    return report
 
 
 def shareable(report: Report, privacy: Privacy) -> Report:

@@ -94,13 +94,18 @@ def slice_table(report: Report) -> list[list[str]]:
     paired = "baseline" in report.releases
     middle = ["baseline", "candidate", "change", "95% interval"] if paired else ["pass rate"]
     table = [["slice", "cases", *middle, ""]]
-    verdicts = {each.slice: each.verdict for each in reversed(report.violations) if each.cases}
+    # A hard failure or a stopped run is filed under all cases, but says nothing of their rate.
+    limits = [each for each in report.violations if each.rule.startswith(("min_", "max_"))]
+    verdicts = {each.slice: each.verdict for each in reversed(limits)}
     for name, each in ordered_slices(report):
         sides = [each.baseline or {}, each.candidate] if paired else [each.candidate]
         cells = [percent(side["pass_rate"]) if "pass_rate" in side else "-" for side in sides]
         if change := each.change:
             low, high = (points(-edge, signed=True) for edge in reversed(change.interval))
-            cells += [points(-change.drop, signed=True), f"{low} to {high}"]
+            cells += [
+                points(-change.drop, signed=True),
+                "no noise seen" if low == high else f"{low} to {high}",
+            ]
         elif paired:
             cells += ["-", "-"]
         cases = f"{each.cases:,}" + (f" ({each.missing:,} missing)" if each.missing else "")
@@ -147,13 +152,19 @@ def headline_metrics(report: Report) -> dict[str, str]:
     return found
 
 
-def regressions(report: Report) -> dict[Component, list[CaseReport]]:
-    """The cases that got worse or that block, by component. Those that block come first."""
+def regressions(report: Report, *, slight: bool = True) -> dict[Component, list[CaseReport]]:
+    """The cases that got worse or that block, by component. Those that block come first.
+
+    `slight` takes in those that only lost a run and block nothing.
+    """
     blocking = report.blocking_cases
+    changes = ("broken", "worse") if slight else ("broken",)
     troubled = [
         case
         for case in report.cases
-        if case.component and case.change != "missing" and _is_trouble(case, blocking)
+        if case.component
+        and case.change != "missing"
+        and (case.change in changes or case.hard_failures or case.id in blocking)
     ]
     groups: dict[Component, list[CaseReport]] = {}
     for case in by_urgency(troubled, blocking):
@@ -177,10 +188,6 @@ def standing(case: CaseReport) -> str:
     if case.change in (None, "same"):
         return "passing" if case.candidate.passed == case.candidate.runs else "failing"
     return str(case.change)
-
-
-def _is_trouble(case: CaseReport, blocking: set[str]) -> bool:
-    return case.change in ("broken", "worse") or bool(case.hard_failures) or case.id in blocking
 
 
 def runs_passed(case: CaseReport) -> str:

@@ -127,7 +127,8 @@ def _slices(report: Report, width: int) -> Iterator[Line]:
 
 
 def _cases(report: Report, width: int) -> Iterator[Line]:
-    for component, cases in phrases.regressions(report).items():
+    groups = phrases.regressions(report, slight=False)
+    for component, cases in groups.items():
         yield Line(f"{component.capitalize()}: {counted(len(cases), 'case')}", bold=True)
         for case in cases[:_CASES_FOR_EACH_COMPONENT]:
             yield Line(f"  {case.id} ({phrases.case_state(case)})")
@@ -136,9 +137,11 @@ def _cases(report: Report, width: int) -> Iterator[Line]:
         yield from names_line("  also", [c.id for c in cases[_CASES_FOR_EACH_COMPONENT:]], width)
     for cause, ids in list(phrases.missing_causes(report).items())[:3]:
         yield from _labelled(f"Missing ({len(ids):,})", f"{listed(ids, 3)}: {cause}", width)
-    for change in ("fixed", "better"):
-        ids = [case.id for case in report.cases if case.change == change]
-        yield from names_line(f"{change.capitalize()} ({len(ids):,})", ids, width)
+    told = {case.id for cases in groups.values() for case in cases}
+    for change in ("worse", "fixed", "better"):
+        ids = [case.id for case in report.cases if case.change == change and case.id not in told]
+        label = "Also worse" if change == "worse" and told else change.capitalize()
+        yield from names_line(f"{label} ({len(ids):,})", ids, width)
 
 
 def _one_line(text: str, width: int) -> str:

@@ -41,6 +41,7 @@ jobs:
         #   OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
       - name: Publish the verdict
         if: ${{ !cancelled() }}
+        continue-on-error: true
         run: aigate github
         env:
           GITHUB_TOKEN: ${{ github.token }}

@@ -38,7 +38,7 @@ function answers(title, runs, turn) {
     return reply && (reply.output || asText(reply.structured_output ?? ""));
   });
   const both = texts.length === 2 && texts.every((text) => text !== undefined);
-  const nodes = both ? diff(...texts) : texts;
+  const { nodes, unlike } = both ? diff(...texts) : { nodes: texts };
   const cells = runs.map((run, side) => {
     const reply = run?.replies?.[turn];
     if (!reply) return make("div.text.absent", run?.error ? `No reply: ${run.error}` : "Not run");
@@ -49,7 +49,8 @@ function answers(title, runs, turn) {
       alsoStructured && folded("Structured output", make("pre", asText(reply.structured_output))),
     ];
   });
-  return sideBySide(both && texts[0] === texts[1] ? `${title} (the same)` : title, cells);
+  const remark = unlike ? "mostly different" : both && texts[0] === texts[1] && "the same";
+  return sideBySide([title, remark && make("small", remark)], cells);
 }
 
 /** Evidence or tool calls, with the first place where the two releases part marked. */
@@ -57,7 +58,7 @@ function steps(title, lists, headline, body) {
   if (!lists.some((list) => list?.length)) return null;
   const lines = lists.map((list) => (list ?? []).map(headline));
   const first = lists.length === 2 && lists.every(Boolean) ? firstDifference(...lines) : -1;
-  const marked = first < 0 ? [] : diff(...lines.map((side) => side[first] ?? ""));
+  const marked = first < 0 ? [] : diff(...lines.map((side) => side[first] ?? "")).nodes;
   const cells = lists.map((list, side) => {
     if (!list) return make("p.muted", "Not reported");
     const items = list.map((step, index) => {
@@ -76,7 +77,7 @@ function steps(title, lists, headline, body) {
 function trace(runs, turn) {
   const of = (key) => runs.map((run) => run?.replies?.[turn]?.[key]);
   const call = ({ name, arguments: given, error }) =>
-    `${name}(${asText(given ?? "", 0).replaceAll('","', '", "')})${error ? " (failed)" : ""}`;
+    `${name}(${asText(given ?? "", 0)})${error ? " (failed)" : ""}`;
   const source = ({ id, text, score }) =>
     [score == null ? "" : `score ${score}`, text === id ? "" : text].filter(Boolean).join("\n");
   return [

@@ -1,6 +1,7 @@
 "use strict";
 
 const MOST_DIFF_CELLS = 4e6;
+const SHORT_TEXT = 60; // tokens
 
 /** An element such as "p.note". Content is only ever added as text or nodes, never as markup. */
 function make(name, ...content) {
@@ -39,22 +40,38 @@ function common(old, now) {
   return kept;
 }
 
-/** Both texts as nodes, with the words that only one of them has marked. */
+/** Runs of kept and changed tokens. A stray word or two between changes counts as changed. */
+function stretchesOf(tokens, kept) {
+  const stray = (index) => [1, 2].some((back) =>
+    kept[index - back] === false && kept.slice(index + 1, index + 4 - back).includes(false));
+  const stretches = [];
+  tokens.forEach((token, index) => {
+    const same = kept[index] && !(tokens.length > SHORT_TEXT && stray(index));
+    if (stretches.at(-1)?.same === same) stretches.at(-1).text += token;
+    else stretches.push({ same, text: token });
+  });
+  return stretches;
+}
+
+/**
+ * Both texts as nodes, with the words that only one of them has marked. Long texts with little in
+ * common are `unlike`: marks would cover them, so only the place where they part gets one.
+ */
 function diff(...texts) {
   const pieces = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]\s*|[\p{L}\p{M}\p{N}_]+\s*|\S\s*|\s+/gu;
   const tokens = texts.map((text) => text.match(pieces) ?? []);
-  const kept = common(...tokens.map((side) => side.map((token) => token.trim())));
-  return ["del", "ins"].map((mark, side) => {
-    const stretches = [];
-    tokens[side].forEach((token, index) => {
-      if (stretches.at(-1)?.same === kept[side][index]) stretches.at(-1).text += token;
-      else stretches.push({ same: kept[side][index], text: token });
-    });
-    return stretches.map(({ same, text }) => {
-      const words = text.trimEnd();
-      return same ? text : [make(mark, words), text.slice(words.length)];
-    });
-  });
+  const words = tokens.map((side) => side.map((token) => token.trim()));
+  let kept = common(...words);
+  const longest = Math.max(...kept.map((side) => side.length));
+  const unlike = longest > SHORT_TEXT && kept[0].filter(Boolean).length < longest / 2;
+  if (unlike) {
+    const first = firstDifference(...words);
+    kept = words.map((side) => side.map((_, index) => index < first || index > first + 2));
+  }
+  const nodes = ["del", "ins"].map((mark, side) =>
+    stretchesOf(tokens[side], kept[side]).map(({ same, text }) =>
+      same ? text : [make(mark, text.trimEnd()), text.slice(text.trimEnd().length)]));
+  return { nodes, unlike };
 }
 
 /** JSON whose text does not depend on the order of keys. */

@@ -9,7 +9,7 @@ from pytest_aigate.gate.figures import percent, points
 from pytest_aigate.gate.records import RunEnd
 from pytest_aigate.gate.report import Report, SliceReport
 from pytest_aigate.golden.case import ALL
-from pytest_aigate.metrics import Metric
+from pytest_aigate.metrics import CALL_METRICS, PASS_METRICS, Metric
 from pytest_aigate.reports import phrases
 from pytest_aigate.reports.page.markup import Content, Html, badge, section, tag, tone
 from pytest_aigate.reports.page.overview import to_cases
@@ -17,6 +17,7 @@ from pytest_aigate.text import counted
 
 _MOST_SLICES = 200
 _MOST_TRENDS = 3
+_MOST_METRICS_UNFOLDED = 7
 _RUBRIC_SCALE = (1, 5)
 
 Scale = Callable[[float], float]
@@ -104,13 +105,17 @@ def _interval(
 
 
 def metrics(report: Report) -> Html | None:
-    groups: dict[str, list[Metric]] = {"Rubric, 1 to 5": [], "Quality": [], "Latency and cost": []}
-    rubric, quality, spend = groups.values()
+    groups: dict[str, list[Metric]] = {
+        title: [] for title in ("Rubric, 1 to 5", "Checks", "Latency and cost", "Reliability")
+    }
+    rubric, checks, spend, reliability = groups.values()
     for metric in phrases.measured(report) if report.releases else ():
         if (metric.low, metric.high) == _RUBRIC_SCALE:
             rubric.append(metric)
+        elif metric.relative or metric.name == "turns":
+            spend.append(metric)
         else:
-            (spend if metric.relative or metric.name == "turns" else quality).append(metric)
+            (reliability if metric in (*PASS_METRICS, *CALL_METRICS) else checks).append(metric)
     cards = [_metric_card(report, title, group) for title, group in groups.items() if group]
     return (
         section("metrics", "Metrics", "Over all cases.", tag("div.cards", cards)) if cards else None
@@ -124,16 +129,24 @@ def _metric_card(report: Report, title: str, group: list[Metric]) -> Html:
         tag("th.title", title, colspan=2),
         (tag("th.number", tag(f"i.key.{side}"), side) for side in sides),
     )
-    rows = (
-        tag(
+
+    def row(metric: Metric) -> Html:
+        return tag(
             "tr",
             tag("th", metric.name, scope="row", title=metric.description or None),
             tag("td.bars", _bars(metric, sides, phrases.overall(report, metric.name))),
             (tag("td.number", each) for each in phrases.figures(report, metric)),
         )
-        for metric in group
+
+    same = [m for m in group if len(set(phrases.figures(report, m))) < len(sides)]
+    folded = same if len(group) > _MOST_METRICS_UNFOLDED and 1 < len(same) < len(group) else []
+    shown = (row(metric) for metric in group if metric not in folded)
+    rest = tag("table.metrics", tag("tbody", map(row, folded)))
+    return tag(
+        "div.card",
+        tag("table.metrics", tag("thead", head), tag("tbody", shown)),
+        tag("details", tag("summary", f"{len(folded)} unchanged"), rest) if folded else None,
     )
-    return tag("div.card", tag("table.metrics", tag("thead", head), tag("tbody", rows)))
 
 
 def _bars(metric: Metric, sides: list[str], values: list[float | None]) -> Iterator[Html]:

@@ -1,0 +1,39 @@
+# The quick tier. Make the job `ai-quality-gate` a required check.
+# Add no `paths` filter and no `if` to the job: GitHub counts a skipped job as passed.
+name: Gate the pull request
+
+on:
+  pull_request:
+  merge_group:
+
+permissions:
+  contents: read
+  checks: write
+  pull-requests: write
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  ai-quality-gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+          cache: pip
+      - uses: ./
+        with:
+          baseline: production
+          candidate: fixed
+          profile: pr
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: aigate-report
+          path: aigate-report

@@ -1,0 +1,109 @@
+"""aigate github"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pytest_aigate.cli.common import config_option, config_path, echo_json, json_option
+from pytest_aigate.errors import ConfigError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from pytest_aigate.gate.report import Report
+
+_NEEDS = {"check": "checks: write", "comment": "pull-requests: write"}
+
+
+@click.command()
+@click.argument("report_dir", required=False, type=click.Path(path_type=Path))
+@click.option("--name", default="AI quality gate", help="Of the check. Each has its own comment.")
+@click.option("--check/--no-check", default=True, help="Publish a Check Run.")
+@click.option("--comment/--no-comment", default=True, help="Comment on the pull request.")
+@click.option("--repository", metavar="OWNER/NAME", help="Default: the workflow's.")
+@click.option("--commit", metavar="SHA", help="Default: the head of the pull request or push.")
+@click.option("--pull-request", type=click.IntRange(1), metavar="N", help="Default: the event's.")
+@config_option
+@json_option
+def command(
+    report_dir: Path | None,
+    name: str,
+    check: bool,
+    comment: bool,
+    repository: str | None,
+    commit: str | None,
+    pull_request: int | None,
+    config: Path | None,
+    as_json: bool,
+) -> None:
+    """Publish a report as a Check Run and a pull-request comment.
+
+    The exit status says whether publishing worked, not what the verdict was. A token that may not
+    write, as on a pull request from a fork, gives a warning.
+
+    \b
+      GITHUB_TOKEN=... aigate github aigate-report
+    """
+    from contextlib import closing
+
+    from pytest_aigate.reports.github.api import Api
+    from pytest_aigate.reports.github.publish import Publisher
+    from pytest_aigate.reports.github.target import find_target
+
+    token = (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise ConfigError("GITHUB_TOKEN holds no token; set it to ${{ github.token }} under env")
+    target, root = find_target(repository, commit, pull_request), config_path(config).parent
+    report = _for_everyone(report_dir or root / "aigate-report")
+    with closing(Api(os.environ.get("GITHUB_API_URL") or "https://api.github.com", token)) as api:
+        publisher = Publisher(api, target, name, report, root)
+        steps = {"check": publisher.check_run} if check else {}
+        steps |= {"comment": publisher.comment} if comment and target.pull_request else {}
+        outcomes = {what: _attempt(what, step) for what, step in steps.items()}
+    if as_json:
+        echo_json({"verdict": report and report.verdict, **outcomes})
+    for what, outcome in outcomes.items():
+        if "url" in outcome and not as_json:
+            click.echo(f"Published the {what}: {outcome['url']}")
+    if any("error" in outcome for outcome in outcomes.values()):
+        raise SystemExit(1)
+
+
+def _for_everyone(report_dir: Path) -> Report | None:
+    """A pull request is shared wherever this runs, so only `text = "show"` lets text through."""
+    from pytest_aigate.privacy import Privacy
+    from pytest_aigate.reports import folder
+
+    report = folder.read(report_dir)
+    if report is None:
+        _complain("warning", f"{report_dir} holds no report.json; publishing that as a failure")
+        return None
+    text, link = report.sharing.text, report.sharing.link
+    return folder.shareable(report, Privacy("show" if text == "show" else "hide", link=link))
+
+
+def _attempt(what: str, step: Callable[[], str]) -> dict[str, str]:
+    from pytest_aigate.reports.github.api import GitHubError, NotPermitted
+
+    try:
+        return {"url": step()}
+    except NotPermitted:
+        why = f"the token lacks `{_NEEDS[what]}`, as it does on a pull request from a fork"
+        return _complain("warning", f"no {what} was published: {why}")
+    except GitHubError as error:
+        return _complain("error", f"no {what} was published: {error}")
+
+
+def _complain(level: str, message: str) -> dict[str, str]:
+    from pytest_aigate.privacy import Privacy
+    from pytest_aigate.reports.github import actions
+    from pytest_aigate.text import printable
+
+    message = printable(Privacy().mask_secrets(message))
+    plain = f"{level.capitalize()}: {message}"
+    click.echo(actions.command(level, message) if actions.is_running() else plain, err=True)
+    return {level: message}
