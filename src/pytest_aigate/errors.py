@@ -83,3 +83,6 @@ class RunStopped(Exception):
     def __init__(self, reason: str, message: str, detail: str = "") -> None:
         super().__init__(message)
         self.reason, self.detail = reason, detail
+
+    def __reduce__(self) -> tuple[type[RunStopped], tuple[str, str, str]]:
+        return RunStopped, (self.reason, str(self), self.detail)

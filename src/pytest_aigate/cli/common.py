@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,13 +30,17 @@ def config_path(config: Path | None) -> Path:
     return config.absolute() if config else nearest_config([here]) or here / CONFIG_NAME
 
 
-def load_project(config: Path | None, profile: str | None = None) -> Project:
+def load_project(
+    config: Path | None,
+    profile: str | None = None,
+    run_overrides: Mapping[str, object] | None = None,
+) -> Project:
     """With the hooks of installed plugins and conftest files, as pytest would have them."""
     from pytest_aigate.project import Project
     from pytest_aigate.standalone import plugin_manager
 
     path = config_path(config)
-    return Project(path, plugin_manager(path, profile), profile)
+    return Project(path, plugin_manager(path, profile), profile, run_overrides)
 
 
 def echo_json(value: object) -> None:

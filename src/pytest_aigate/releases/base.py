@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 from pydantic import BeforeValidator, JsonValue
 
 from pytest_aigate.config.settings import Settings
+from pytest_aigate.errors import ApplicationError, CallError, RunStopped
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.models import Count, NonNegative, Positive, Strict
+from pytest_aigate.releases.reading import read_reply
 from pytest_aigate.releases.reply import Reply
+from pytest_aigate.text import describe
 
 Side = Literal["baseline", "candidate"]
 SIDES: tuple[Side, Side] = ("baseline", "candidate")
@@ -78,6 +82,8 @@ class Release(Generic[S]):
     settings_model: ClassVar[type[ReleaseSettings]] = ReleaseSettings
     short_form: ClassVar[str] = ""
     """An example of the kind's short form, for messages."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """What its calls import, if another process could make them just as well."""
 
     def __init__(self, settings: S, root: Path) -> None:
         """Only keep the arguments: `open` does the work. `root` is the folder of gate.toml."""
@@ -107,12 +113,28 @@ class Release(Generic[S]):
     def follow(self, candidate: Release[Any], name: str, settings: Settings) -> None:
         """Called on the baseline before `open`, for a kind that is derived from the candidate."""
 
+    def rehearse(self, cases: Sequence[Case]) -> None:
+        """Raise ConfigError if a case's request cannot be built. It connects to nothing."""
+
     def open(self, cases: Sequence[Case]) -> None:
         """Get ready, or raise ConfigError. Both releases are opened before either is called."""
 
     async def call(self, call: Call) -> object:
         """Return text or a reply object. Any exception but InfrastructureError fails the run."""
         raise NotImplementedError
+
+    async def answer(self, call: Call) -> Reply:
+        """`call`, with its result read as a reply and its exception as a CallError."""
+        try:
+            returned = await self.call(call)
+        except (CallError, RunStopped, asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # sys.exit() and pytest.skip() too
+            raise ApplicationError(describe(error)) from None
+        return self._read(returned, call)
+
+    def _read(self, returned: object, call: Call) -> Reply:
+        return read_reply(returned, after_history=isinstance(call.input, list))
 
     async def close(self) -> None:
         """Runs on the same event loop as `call`."""

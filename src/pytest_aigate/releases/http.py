@@ -20,7 +20,7 @@ from pytest_aigate.errors import ApplicationError, ConfigError
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.mapping import ReplyMapping, map_reply, read_events
-from pytest_aigate.releases.reading import parse_body, read_reply, too_large
+from pytest_aigate.releases.reading import parse_body, too_large
 from pytest_aigate.releases.reply import MAX_REPLY_BYTES, Reply
 from pytest_aigate.releases.templates import Template, fill_json, fill_text, rehearse
 from pytest_aigate.text import as_text, clip, describe, suggestion
@@ -59,15 +59,19 @@ class HttpRelease(Release[HttpSettings]):
     kind = "http"
     settings_model = HttpSettings
     short_form = "https://HOST/PATH"
+    libraries = ("httpx", "httpcore")
 
     @classmethod
     def parse_short_form(cls, text: str) -> dict[str, Any] | None:
         return {"url": text} if text.lower().startswith(("http://", "https://")) else None
 
+    def rehearse(self, cases: Sequence[Case]) -> None:
+        rehearse(self._request, cases)
+
     def open(self, cases: Sequence[Case]) -> None:
         import httpx
 
-        rehearse(self._request, cases)
+        self.rehearse(cases)
         # One client for each call in flight costs a third of the CPU of one shared pool.
         self._clients: list[httpx.AsyncClient] = []
         try:
@@ -112,7 +116,7 @@ class HttpRelease(Release[HttpSettings]):
             )
         return identities[name]
 
-    async def call(self, call: Call) -> Reply:
+    async def call(self, call: Call) -> tuple[object, int]:
         import httpx
 
         client = self._idle.pop() if self._idle else self._new_client()
@@ -131,9 +135,13 @@ class HttpRelease(Release[HttpSettings]):
         text = content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff")
         if not response.is_success:
             raise status_error(response.status_code, response.headers, text)
-        body = self._read_body(response.headers.get("content-type", "").lower(), text)
-        reply = read_reply(body, after_history=isinstance(call.input, list))
-        reply.status = response.status_code
+        content_type = response.headers.get("content-type", "").lower()
+        return self._read_body(content_type, text), response.status_code
+
+    def _read(self, returned: Any, call: Call) -> Reply:
+        body, status = returned
+        reply = super()._read(body, call)
+        reply.status = status
         return reply
 
     def _read_body(self, content_type: str, text: str) -> object:

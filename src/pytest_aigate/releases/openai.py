@@ -30,6 +30,7 @@ class OpenAIRelease(Release[OpenAISettings]):
     kind = "openai"
     settings_model = OpenAISettings
     short_form = "openai:MODEL[@system.txt]"
+    libraries = ("openai", "aiohttp")
 
     @classmethod
     def parse_short_form(cls, text: str) -> dict[str, Any] | None:
@@ -65,12 +66,15 @@ class OpenAIRelease(Release[OpenAISettings]):
                 f"give the path of a UTF-8 file, relative to {self.root}"
             ) from None
 
-    def open(self, cases: Sequence[Case]) -> None:
+    def rehearse(self, cases: Sequence[Case]) -> None:
         if self.settings.params.get("stream"):
             raise ConfigError("params.stream: replies are read whole; remove it")
         self._system = self._system_prompt()
         if self.settings.prompt is not None:
             rehearse(self._messages, cases)
+
+    def open(self, cases: Sequence[Case]) -> None:
+        self.rehearse(cases)
         self._api = OpenAIApi(self.settings, self.settings.timeout_s)
 
     def _messages(self, call: Call) -> list[Any]:

@@ -23,6 +23,7 @@ from pytest_aigate.evaluators.base import Expect
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import version_only
 from pytest_aigate.releases.base import Answer, Call, Side, StoredRelease
+from pytest_aigate.releases.hosted import Host
 from pytest_aigate.releases.reading import parse_body, read_reply
 from pytest_aigate.releases.reply import Reply, Usage
 from pytest_aigate.releases.resolve import NamedRelease
@@ -42,9 +43,16 @@ def messages_until(case: Case, replies: Sequence[Reply]) -> list[Any]:
 
 class Answerer:
     def __init__(
-        self, side: Side, named: NamedRelease, caller: Caller, before: Hooks, after: Hooks
+        self,
+        side: Side,
+        named: NamedRelease,
+        caller: Caller,
+        before: Hooks,
+        after: Hooks,
+        host: Host | None = None,
     ) -> None:
         self.side, self.release = side, named.release
+        self._ask = partial(host.answer, self.release) if host else self.release.answer
         self._caller, self._before, self._after = caller, before, after
         self._endpoint = caller.endpoint(side, f"the {side} ({named.name})", self.release.settings)
         self._known = self.release.manifest()
@@ -125,18 +133,13 @@ class Answerer:
 
     async def _send(self, call: Call, expects: list[Expect]) -> Reply:
         try:
-            returned = await self.release.call(call)
+            return await self._ask(call)
         except CallError as error:
             if error.status is None or not _accepted(error.status, expects):
                 raise
             reply = read_reply({"output": parse_body(error.body)})
             reply.status = error.status
             return reply
-        except (RunStopped, asyncio.CancelledError, GeneratorExit):
-            raise
-        except BaseException as error:
-            raise ApplicationError(describe(error)) from None
-        return read_reply(returned, after_history=isinstance(call.input, list))
 
     async def _run_hooks(self, hooks: Hooks, **arguments: object) -> None:
         for hook in hooks:

@@ -19,6 +19,7 @@ from pytest_aigate.extensions import Extensions
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.base import Release, Side
+from pytest_aigate.releases.hosted import Host, HostEnded, is_portable
 from pytest_aigate.releases.resolve import NamedRelease
 from pytest_aigate.running.answering import Answerer
 from pytest_aigate.running.results import CaseResult
@@ -36,7 +37,9 @@ class Engine:
         privacy: Privacy,
         concurrency: int,
         budget: Budget,
+        host: Host | None = None,
     ) -> None:
+        self._host = host
         self.caller = Caller(concurrency, budget, Prices(settings.tables.prices))
         self._resources = Resources(settings, self.caller, privacy)
         self._extensions = extensions
@@ -53,14 +56,23 @@ class Engine:
         if baseline := releases.get("baseline"):
             candidate = releases["candidate"]
             baseline.release.follow(candidate.release, candidate.name, self._resources.settings)
-        for named in releases.values():
-            named.release.open(cases)
-            self._open.append(named.release)
+        hosts = {side: self._open_one(named.release, cases) for side, named in releases.items()}
         hooks = self._extensions.before_call, self._extensions.after_call
         answerers = {
-            side: Answerer(side, each, self.caller, *hooks) for side, each in releases.items()
+            side: Answerer(side, each, self.caller, *hooks, hosts[side])
+            for side, each in releases.items()
         }
         self._runner = Runner(answerers, self._resources, to_break)
+
+    def _open_one(self, release: Release[Any], cases: Sequence[Case]) -> Host | None:
+        if self._host and is_portable(release):
+            release.rehearse(cases)
+            with suppress(HostEnded):  # it only saves time
+                asyncio.run_coroutine_threadsafe(self._host.open(release), self._loop).result()
+                return self._host
+        release.open(cases)
+        self._open.append(release)
+        return None
 
     def submit(self, case: Case, waived: frozenset[str] = frozenset()) -> Future[CaseResult]:
         assert self._runner is not None
@@ -81,11 +93,16 @@ class Engine:
         self.cancel()
         self._wait(self._close_releases())
         self._wait(self._resources.closing.aclose())
+        if self._host:
+            self._wait(self._end(self._host))
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> None:
         with suppress(TimeoutError):  # an evaluator that blocks the loop must not block the exit
             asyncio.run_coroutine_threadsafe(work, self._loop).result(_CLOSING_TIME_S)
+
+    async def _end(self, host: Host) -> None:
+        host.end()
 
     async def _cancel_tasks(self) -> None:
         tasks = asyncio.all_tasks() - {asyncio.current_task()}

@@ -32,7 +32,7 @@ _SAID: Any = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Task:
+class Task:
     check: Check
     turn: int | None
     sample: Sample
@@ -67,7 +67,7 @@ class Scorer:
     def _stored(self, answer: Answer, draw: int) -> list[CheckResult]:
         stored = {(each.check, each.turn): each for each in answer.stored_checks or ()}
         results = []
-        for task in self._tasks(answer.replies, draw):
+        for task in self.tasks(answer.replies, draw):
             if found := stored.get((task.check.key, task.turn)):
                 results.append(found)
             elif not task.check.evaluator.compares and answer.error is None:
@@ -77,7 +77,7 @@ class Scorer:
         return results
 
     async def _check(self, answer: Answer, draw: int) -> list[CheckResult]:
-        tasks = [t for t in self._tasks(answer.replies, draw) if not t.check.evaluator.compares]
+        tasks = [t for t in self.tasks(answer.replies, draw) if not t.check.evaluator.compares]
         results = [await self._evaluate(t) for t in tasks if not t.check.evaluator.judged]
         judged = [task for task in tasks if task.check.evaluator.judged]
         if not judged or answer.error is not None:
@@ -98,7 +98,7 @@ class Scorer:
             why = "the stored reply is hidden, so it cannot be compared; record it again"
             return self._each_comparison(outcome="error", message=why)
         pending = []
-        both = zip(self._tasks(baseline.replies, 0), self._tasks(candidate.replies, 0), strict=True)
+        both = zip(self.tasks(baseline.replies, 0), self.tasks(candidate.replies, 0), strict=True)
         for old, new in both:
             if new.check.evaluator.compares:
                 compare = partial(
@@ -117,7 +117,7 @@ class Scorer:
         comparing = (check for check in self._case.checks if check.evaluator.compares)
         return [CheckResult(check=check.key, **result) for check in comparing]
 
-    def _tasks(self, replies: list[Reply], draw: int) -> Iterator[_Task]:
+    def tasks(self, replies: list[Reply], draw: int) -> Iterator[Task]:
         case = self._case
 
         def sample(given: Any, reply: Reply, expect: Expect) -> Sample:
@@ -136,7 +136,7 @@ class Scorer:
 
         for index, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
             of_turn = sample(messages_until(case, replies[:index]), reply, turn.expect)
-            yield from (_Task(check, index, of_turn) for check in turn.expect.checks)
+            yield from (Task(check, index, of_turn) for check in turn.expect.checks)
         if not replies:
             return
         given = messages_until(case, replies[:-1]) if case.turns else case.input
@@ -147,16 +147,16 @@ class Scorer:
         finished = len(replies) >= len(case.turns)
         for check in case.expect.checks:
             if check.evaluator.reads_every_turn or finished:
-                yield _Task(check, None, every if check.evaluator.reads_every_turn else last)
+                yield Task(check, None, every if check.evaluator.reads_every_turn else last)
 
-    async def _evaluate(self, task: _Task) -> CheckResult:
+    async def _evaluate(self, task: Task) -> CheckResult:
         check = task.check
         return await self._guarded(
             task, partial(check.evaluator.evaluate, check.expected, task.sample)
         )
 
     async def _guarded(
-        self, task: _Task, evaluate: Callable[[], CheckResult | Awaitable[CheckResult]]
+        self, task: Task, evaluate: Callable[[], CheckResult | Awaitable[CheckResult]]
     ) -> CheckResult:
         """An evaluator's crash is an evaluator error: not a pass, and not the release's fault."""
         try:
@@ -187,7 +187,7 @@ def _sound(result: object, check: Check) -> CheckResult:
     return result
 
 
-def _labelled(result: CheckResult, task: _Task) -> CheckResult:
+def _labelled(result: CheckResult, task: Task) -> CheckResult:
     evaluator, failed = task.check.evaluator, result.outcome == "failed"
     update: dict[str, Any] = {"check": evaluator.key}
     if task.turn is not None:
