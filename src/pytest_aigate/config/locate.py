@@ -9,6 +9,7 @@ from typing import Any
 
 CONFIG_NAME = "gate.toml"
 MAX_CONFIG_BYTES = 2**20
+CASE_SUFFIXES = (".yaml", ".yml")
 
 
 def nearest_config(starts: Iterable[Path]) -> Path | None:
@@ -40,6 +41,12 @@ def golden_folder(config: Path, profile: str | None = None) -> Path | None:
 def expects_cases(config: Path) -> bool:
     """False for another tool's gate.toml, and for one that only sets up checks in plain tests."""
     return bool(_peek(config).keys() & {"run", "gate", "releases", "datasets"})
+
+
+def holds(folder: Path, path: Path) -> bool:
+    """Whether `path` is `folder` or lies in it, as written or once links are followed."""
+    real = os.path.realpath
+    return path.is_relative_to(folder) or Path(real(path)).is_relative_to(real(folder))
 
 
 def _peek(config: Path) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pytest_aigate.config.days import Day
+from pytest_aigate.config.locate import CASE_SUFFIXES
 from pytest_aigate.config.source import Source
 from pytest_aigate.models import (
     AnyCase,
@@ -26,7 +27,6 @@ from pytest_aigate.models import (
 from pytest_aigate.privacy import TextPolicy
 
 T = TypeVar("T")
-CASE_SUFFIXES = (".yaml", ".yml")
 Repetitions = Annotated[PositiveCount, Field(le=5)]
 CaseSource = Annotated[Literal["golden", "synthetic", "production", "incident"], AnyCase]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytest_aigate.config.settings import CASE_SUFFIXES
+from pytest_aigate.config.locate import CASE_SUFFIXES
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.evaluators.base import Evaluator
 from pytest_aigate.golden.case import Case

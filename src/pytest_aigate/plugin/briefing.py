@@ -12,7 +12,9 @@ from pytest_aigate.calling.spending import Spending
 from pytest_aigate.models import Record
 
 ENTRIES_ATTRIBUTE = "aigate_entries"
-"""On a case's setup report: its journal lines."""
+"""Journal lines: on a case's setup report, and in a worker's last output."""
+FETCHED_KEY = "aigate_datasets"
+"""In a worker's input: what the controller fetched, so that all see the same cases."""
 _KEY = "aigate"
 
 
@@ -20,6 +22,8 @@ class Briefing(Record):
     runs_cases: bool = True
     lanes: int = 1
     started: float = Field(default_factory=time.time)
+    cases_hash: str | None = None
+    """Of the cases as the controller read them."""
     stopped: str | None = None
     """Why no case may run."""
     finished: dict[str, str | None] = Field(default_factory=dict)

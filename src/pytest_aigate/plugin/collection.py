@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_aigate.config.locate import CASE_SUFFIXES
 from pytest_aigate.golden.case import Case
 from pytest_aigate.plugin.plan import Plan
+from pytest_aigate.text import printable
 
 if TYPE_CHECKING:
     from pytest_aigate.plugin.executor import Outcome
@@ -79,19 +81,28 @@ class Collector:
         real = {path: os.path.realpath(path) for path in {case.path for case in plan.collected}}
         for case in sorted(plan.collected, key=lambda each: each.line):
             self._files.setdefault(real[case.path], []).append((plan.names[case.id], case))
-        self._folders = {folder for path in real for folder in path.parents}
+        self._needed = {each for path in real for each in (path, *path.parents)}
+        self._opened: set[Path] = set()
+        self._golden_set = plan.project.golden_set
+
+    def pytest_report_header(self) -> list[str]:
+        said = (*self._golden_set.notes, *self._golden_set.unavailable)
+        return [printable(f"aigate: {each}") for each in said]
 
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
-        """A folder of cases is collected even if it is called `build` or `dist`."""
-        if collection_path not in self._folders:
-            return None
-        passed_over = (
-            fnmatch(collection_path.name, each) for each in config.getini("norecursedirs")
-        )
-        return False if any(passed_over) else None
+        """Cases are collected even under a folder called `build`, though nothing else there is."""
+        was_opened = collection_path.parent in self._opened
+        if collection_path not in self._needed:
+            return was_opened or None
+        if was_opened or any(
+            fnmatch(collection_path.name, p) for p in config.getini("norecursedirs")
+        ):
+            self._opened.add(collection_path)
+            return False
+        return None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
-        if file_path.suffix.lower() not in (".yaml", ".yml"):
+        if file_path.suffix.lower() not in CASE_SUFFIXES:
             return None
         cases = self._files.get(os.path.realpath(file_path))
         return CaseFile.from_parent(parent, path=file_path, cases=cases) if cases else None
@@ -100,9 +111,10 @@ class Collector:
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
+        items[:] = _without_repeats(items)
         # Tags are marks only while items are chosen: a tag called `skip` or `timeout` must not act.
         cases = [item for item in items if isinstance(item, CaseItem)]
-        tags = {tag for item in cases for tag in item.case.tags}
+        tags = {tag for case in self._golden_set.cases for tag in case.tags}
         marks = {tag: pytest.Mark(tag, (), {}, _ispytest=True) for tag in tags}
         for tag in sorted(tags):
             config.addinivalue_line("markers", f"{tag}: golden cases with this tag")
@@ -115,3 +127,14 @@ class Collector:
             item.own_markers[:] = [mark for mark in item.own_markers if id(mark) not in ours]
         # Cases go last and together, so no ordinary test patches things under a call in flight.
         items.sort(key=lambda item: isinstance(item, CaseItem))
+
+
+def _without_repeats(items: list[pytest.Item]) -> list[pytest.Item]:
+    """Links and overlapping arguments can lead to a case twice. Its own path is the one to keep."""
+    kept: dict[str, CaseItem] = {}
+    for item in items:
+        if isinstance(item, CaseItem):
+            first = kept.setdefault(item.case.id, item)
+            if first is not item and first.path != item.case.path:
+                kept[item.case.id] = item
+    return [item for item in items if not isinstance(item, CaseItem) or kept[item.case.id] is item]

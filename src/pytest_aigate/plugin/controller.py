@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Generator, Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,15 +13,17 @@ import pytest
 from pytest_aigate.gate.decide import decide
 from pytest_aigate.gate.records import Stop
 from pytest_aigate.gate.report import Report
-from pytest_aigate.plugin.briefing import ENTRIES_ATTRIBUTE, Briefing
+from pytest_aigate.plugin.briefing import ENTRIES_ATTRIBUTE, FETCHED_KEY, Briefing
+from pytest_aigate.plugin.executor import NO_CANDIDATE, Executor
 from pytest_aigate.plugin.lanes import LaneScheduler
 from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.plugin.presenting import Presenter
 from pytest_aigate.plugin.recorder import Recorder
 from pytest_aigate.reports import folder
-from pytest_aigate.text import counted
+from pytest_aigate.text import counted, describe, listed, printable
 
 _CASES_QUEUED_ON_A_WORKER = 32
+_MOST_CRASHES = 3
 
 
 class Controller:
@@ -33,27 +36,27 @@ class Controller:
         self.report: Report | None = None
         self._presenter = Presenter(config, plan, report_dir)
         self._scheduler: LaneScheduler | None = None
-        self._workers = 0
+        self._workers = self._crashes = self._without_candidate = 0
         self._failed: list[pytest.TestReport] = []
         self._loop_finished = self._internal_error = False
-        self._lock_breach: Stop | None = None
+        self._dataset_stop: Stop | None = None
         if runs_cases and plan.has_candidate:
             plan.resolve_configured()
             self.recorder = Recorder(plan, self.briefing)
-            plan.project.prepare(plan.cases)
-            self._lock_breach = plan.project.lock_breach()
-            self.briefing.stopped = self._lock_breach.reason if self._lock_breach else None
+            if not plan.project.golden_set.unavailable:
+                plan.project.prepare(plan.cases)
+            self._dataset_stop = plan.project.dataset_stop()
+            self.briefing.stopped = self._dataset_stop.reason if self._dataset_stop else None
 
     def _begin(self, node_ids: Iterable[str]) -> None:
         chosen = {
             case.id for each in node_ids if (case := self._plan.case_of(each)) and case.active
         }
-        asked_for = self._plan.options.given and not self._plan.cases
-        if self.recorder and (chosen or asked_for or self._plan.options.has("candidate")):
+        if self.recorder and (chosen or not self._plan.cases or _asks_for_the_gate(self._config)):
             self.recorder.begin(chosen)
-            if self._lock_breach:
-                self.recorder.add(self._lock_breach)
-                self._lock_breach = None
+            if self._dataset_stop:
+                self.recorder.add(self._dataset_stop)
+                self._dataset_stop = None
             if not self.recorder.is_writing:
                 self._halt()
 
@@ -67,7 +70,13 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
+        self.briefing.cases_hash = self._plan.cases_hash
         self.briefing.pack(node.workerinput)
+        node.workerinput[FETCHED_KEY] = self._plan.project.fetched
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._record(getattr(node, "workeroutput", {}).pop(ENTRIES_ATTRIBUTE, ()))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -88,26 +97,36 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off the report, so that no other plugin can write the trace anywhere.
-        lines = vars(report).pop(ENTRIES_ATTRIBUTE, ())
-        if not self.recorder or not self.recorder.ledger:
+        self._record(vars(report).pop(ENTRIES_ATTRIBUTE, ()))
+        if report.passed or not (case := self._plan.case_of(report.nodeid)):
+            return
+        if report.skipped:
+            self._without_candidate += NO_CANDIDATE in str(report.longrepr)
+        elif report.when not in ("setup", "call", "teardown"):
+            self._crashed_at(case.id)
+        elif report.failed and report.when == "call" and self._has_result(case.id):
+            self._failed.append(report)
+
+    def _record(self, lines: Sequence[str]) -> None:
+        if not lines or not self.recorder or not self.recorder.ledger:
             return
         for line in lines:
             entry = self.recorder.add_line(line)
             # Other workers still have their own shares of a budget to use.
             if isinstance(entry, Stop) and entry.reason != "RUN_ABORTED_BUDGET" and self._scheduler:
                 self._scheduler.halt()
-        if lines and not self.recorder.is_writing:
+        if not self.recorder.is_writing:
             self._halt()
-        if report.failed and (case := self._plan.case_of(report.nodeid)):
-            if (
-                report.when == "call"
-                and not hasattr(report, "wasxfail")
-                and self._has_result(case.id)
-            ):
-                self._failed.append(report)
-            elif report.when not in ("setup", "call", "teardown"):
-                message = f"a worker crashed at case '{case.id}'; continue with --aigate-resume"
-                self.recorder.add(Stop(reason="WORKER_CRASHED", message=message))
+
+    def _crashed_at(self, case_id: str) -> None:
+        if self.recorder and self.recorder.ledger:
+            where = f"at case '{case_id}' or one that it had started ahead"
+            message = f"a worker crashed {where}; continue with --aigate-resume"
+            self.recorder.add(Stop(reason="WORKER_CRASHED", message=message))
+        self._crashes += 1
+        # Each new worker would pay again for the cases ahead, and meet the same end.
+        if self._crashes >= _MOST_CRASHES and self._scheduler:
+            self._scheduler.halt()
 
     def _has_result(self, case_id: str) -> bool:
         """Whether the gate knows why the case failed. Any other failure is not its to forgive."""
@@ -143,29 +162,53 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         status = 0
-        if self.recorder and self.recorder.ledger:
+        if self.recorder and self._had_no_candidate:
+            self.recorder.close()
+            self.recorder.path.unlink(missing_ok=True)
+        elif self.recorder and self.recorder.ledger:
             self.report = self._conclude(self.recorder)
             status = self.report.exit_status
             self._presenter.present(self.report, self._failed, gate_decides=self._gate_decides)
+            status = status if self._announce(self.report) else 1
         if self._plan.options.has("require_verdict") and not (self.report and self.report.verdict):
             self._presenter.complain("--aigate-require-verdict: this run reached no verdict")
             status = 1
         if self._internal_error:  # xdist would exit 0 after losing a test
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
         elif session.exitstatus == pytest.ExitCode.OK or (
-            session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._is_an_empty_shard
+            session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+            and self.report
+            and self.report.scope != "subset"
         ):
             session.exitstatus = status
         yield
         self._presenter.rewrite_junit()
 
     @property
-    def _is_an_empty_shard(self) -> bool:
-        return bool(self._plan.options.shard and self._plan.project.cases and not self._plan.cases)
+    def _had_no_candidate(self) -> bool:
+        """A fixture that overrides the candidate gave none, in a run that named none."""
+        ledger = self.recorder.ledger if self.recorder else None
+        named = self._plan.options.given or self._plan.project.settings.run.candidate
+        return bool(ledger and not named and 0 < len(ledger.cases) == self._without_candidate)
+
+    def _announce(self, report: Report) -> bool:
+        """Whether every hook took the report. One that fails must not cost the summary."""
+        delivered = True
+        for receive in self._plan.project.extensions.report_receivers:
+            try:
+                receive(report=report)
+            except Exception as error:
+                said = self._plan.project.privacy.mask(describe(error))
+                self._presenter.complain(printable(f"pytest_aigate_report failed: {said}"))
+                delivered = False
+        return delivered
 
     def _conclude(self, recorder: Recorder) -> Report:
         ledger, project = recorder.ledger, self._plan.project
         assert ledger is not None
+        executor = self._config.pluginmanager.get_plugin("aigate-executor")
+        assert isinstance(executor, Executor)
+        self._record(executor.unreported())
         if not ledger.stops and (stop := self._unspoken_stop(recorder)):
             recorder.add(stop)
         ledger.ended_at = datetime.now(UTC)
@@ -178,25 +221,43 @@ class Controller:
             report = folder.shareable(decide(ledger), project.privacy)
         recorder.add(report.ending(ledger.ended_at))
         recorder.close()
-        for receive in project.extensions.report_receivers:
-            receive(report=report)
         return report
 
     def _unspoken_stop(self, recorder: Recorder) -> Stop | None:
         """An early end that no case reported."""
         ledger = recorder.ledger
         assert ledger is not None
-        left = sum(name not in ledger.summaries for name in ledger.cases)
+        left = [name for name in ledger.cases if name not in ledger.summaries]
         if ledger.start.scope == "subset":
             message = (
-                "a candidate is named, but no golden case was selected; check -k, -m and the paths"
+                "a release is named, but no golden case was selected; check -k, -m and the paths"
             )
             return None if ledger.cases else Stop(reason="NO_CASES", message=message)
-        if not self._loop_finished or self._internal_error or (left and ledger.start.shard):
-            message = f"the run ended early, with {counted(left, 'case')} not run"
+        if not self._loop_finished or self._internal_error:
+            message = f"the run ended early, with {counted(len(left), 'case')} not run"
             return Stop(reason="RUN_INTERRUPTED", message=message)
+        if left:
+            message = (
+                f"pytest skipped, or failed to set up, {counted(len(left), 'case')}: "
+                f"{listed(left)}; to leave a case out, give it `status: draft`"
+            )
+            return Stop(reason="MISSING_CASES", message=message)
+        views = (each.reported for each in ledger.summaries.values() if not each.missing)
+        if ledger.has_baseline and (alone := [v.info.id for v in views if v.baseline is None]):
+            message = (
+                f"aigate_baseline gave no release for {listed(alone)}; give one for all or none"
+            )
+            return Stop(reason="BAD_CONFIGURATION", message=message)
         return None
 
     def pytest_unconfigure(self) -> None:
         if self.recorder:
             self.recorder.close()
+
+
+def _asks_for_the_gate(config: pytest.Config) -> bool:
+    """Whether this very command names a release. `addopts` may name one for any run."""
+    typed = [*config.invocation_params.args, *os.environ.get("PYTEST_ADDOPTS", "").split()]
+    flags = ("--aigate-candidate", "--aigate-baseline", "--aigate-profile", "--aigate-dataset")
+    is_for_named_tests = all("::" in argument for argument in config.args)  # as an IDE runs them
+    return not is_for_named_tests and any(str(each).startswith(flags) for each in typed)

@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 from pytest_aigate import hookspecs, host
-from pytest_aigate.config.locate import CONFIG_NAME, golden_folder, nearest_config
+from pytest_aigate.config.locate import (
+    CASE_SUFFIXES,
+    CONFIG_NAME,
+    expects_cases,
+    golden_folder,
+    holds,
+    nearest_config,
+)
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -53,7 +60,8 @@ def pytest_configure(config: pytest.Config) -> None:
         if name.startswith("aigate_") and value is not None and value is not False
     }
     here = config.invocation_params.dir
-    targets = [Path(os.path.abspath(here / arg.partition("::")[0])) for arg in config.args]
+    named = dict.fromkeys(argument.partition("::")[0] for argument in config.args)
+    targets = [Path(os.path.abspath(here / each)) for each in named]
     if given.get("config"):
         path = Path(os.path.abspath(here / given["config"]))
     else:
@@ -63,18 +71,20 @@ def pytest_configure(config: pytest.Config) -> None:
         return
 
     golden = golden_folder(path, given.get("profile"))
-    covered = golden is None or not golden.exists() or _overlaps(golden, targets)
-    if given and not covered and config.args_source is not pytest.Config.ArgsSource.ARGS:
-        config.args.append(str(golden))
-    if given or covered:
+    if given or _is_wanted(path, golden, targets):
         from pytest_aigate.plugin.session import GateSession
 
-        config.pluginmanager.register(GateSession(config, path, golden, given), "aigate-session")
+        session = GateSession(config, path, golden, given, targets)
+        config.pluginmanager.register(session, "aigate-session")
 
 
-def _overlaps(folder: Path, targets: list[Path]) -> bool:
-    real = folder.resolve()
-    resolved = (target.resolve() for target in targets)
-    return any(each.is_relative_to(real) or real.is_relative_to(each) for each in resolved) or any(
-        each.is_relative_to(folder) or folder.is_relative_to(each) for each in targets
+def _is_wanted(config: Path, golden: Path | None, targets: list[Path]) -> bool:
+    """Whether a run with no option of ours could collect a case, or needs an error."""
+    if golden is None:
+        return True
+    if not os.path.exists(golden):
+        return expects_cases(config)
+    return any(
+        each.suffix.lower() in CASE_SUFFIXES or holds(golden, each) or holds(each, golden)
+        for each in targets
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 
 import pytest
@@ -53,9 +53,7 @@ class Executor:
         if not isinstance(item, CaseItem):
             pytest.fail("aigate_result is only for golden cases", pytrace=False)
         briefing = self._briefing
-        if (
-            item.outcome
-        ):  # a rerun plugin is trying again, which must not turn a failure into a pass
+        if item.outcome:  # a plugin is trying again, which must not turn a failure into a pass
             return item.outcome
         if given["candidate"] is None:
             return Outcome(skip=NO_CANDIDATE)
@@ -70,8 +68,9 @@ class Executor:
         if not engine.caller.stopped:
             for each in (item, *look_ahead.upcoming(item)):
                 self._start(engine, each)
-        started = self._started.pop(item.case.id, None)
+        started = self._started.get(item.case.id)
         result = started.result() if started else None
+        self._started.pop(item.case.id, None)  # only now: after a timeout, a rerun waits on
         stop = engine.caller.stopped
         if stop and not self._stop_sent:
             self._stop_sent = True
@@ -125,17 +124,19 @@ class Executor:
             )
         if lane not in self._lanes_seen:
             self._lanes_seen.add(lane)
-            self._engine.caller.budget.share += self._share(item, look_ahead)
+            budget, part = self._engine.caller.budget, self._part(item, look_ahead)
+            budget.share += part * len(self.plan.cases) / len(project.cases)
+            budget.carry(self._briefing.spent, part)
         if given != self._given and not self._engine.caller.stopped:
             self._given = given
-            self._use(self._engine, item, given)
+            self._use(self._engine, item, given, look_ahead)
         if (obstacle := look_ahead.obstacle(item)) and obstacle not in self._obstacles:
             self._obstacles.add(obstacle)
             self._outgoing.append(Note(message=_ran_alone(obstacle)))
         return self._engine, look_ahead
 
-    def _share(self, item: CaseItem, look_ahead: LookAhead) -> float:
-        """This lane's part of every limit, by the cases that it has left to run."""
+    def _part(self, item: CaseItem, look_ahead: LookAhead) -> float:
+        """This lane's part of the session, by the cases that it has left to run."""
 
         def to_run(items: list[CaseItem]) -> int:
             return sum(
@@ -143,19 +144,28 @@ class Executor:
             )
 
         everything = [each for each in item.session.items if isinstance(each, CaseItem)]
-        of_session = max(to_run(look_ahead.rest_of_lane(item)), 1) / max(to_run(everything), 1)
-        return of_session * len(self.plan.cases) / len(self.plan.project.cases)
+        return max(to_run(look_ahead.rest_of_lane(item)), 1) / max(to_run(everything), 1)
 
-    def _use(self, engine: Engine, item: CaseItem, given: Mapping[Side, object]) -> None:
+    def _use(
+        self, engine: Engine, item: CaseItem, given: Mapping[Side, object], look_ahead: LookAhead
+    ) -> None:
         # Added after the release fixtures were set up, so it runs before they are torn down.
         item.session.addfinalizer(self._cancel_what_is_left)
+        if (expected := self._briefing.cases_hash) and expected != self.plan.cases_hash:
+            message = "a worker read other cases than the controller; was a file edited meanwhile?"
+            engine.stop(RunStopped("DATASET_CHANGED", message))
+            return
         try:
             releases = self.plan.resolve(given)
-            # Behind an overridden fixture, other folders' cases may be for another release.
-            cases = [item.case] if self.plan.overridden else self.plan.cases
+            cases = [each.case for each in look_ahead.sharing_releases(item)]
             stored = any(isinstance(each.release, StoredRelease) for each in releases.values())
             engine.use(releases, self.plan.cases if stored else cases, self.plan.project.to_break)
             self._outgoing += [self._describe(side, each) for side, each in releases.items()]
+            self._outgoing += [
+                Note(message=f"The fixture aigate_{side} took the place of --aigate-{side}.")
+                for side in self.plan.overridden
+                if self.plan.options.given.get(side, given[side]) != given[side]
+            ]
         except ConfigError as error:
             engine.stop(RunStopped("BAD_CONFIGURATION", "; ".join(error.problems)))
 
@@ -178,7 +188,20 @@ class Executor:
 
     def _cancel_what_is_left(self) -> None:
         if self._engine and self._started:
+            if self._stop_sent:  # the case that stopped the run may be among them
+                wait(self._started.values())
             self._engine.cancel()
+
+    def unreported(self) -> list[str]:
+        """The journal lines of cases that finished ahead, and that pytest will not get to."""
+        done = (each for each in self._started.values() if each.done() and not each.cancelled())
+        results = [each.result() for each in done if not each.exception()]
+        return [serialise(entry, self._privacy) for entry in (*self._outgoing, *results)]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput[ENTRIES_ATTRIBUTE] = self.unreported()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

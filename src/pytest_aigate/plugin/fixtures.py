@@ -12,8 +12,6 @@ from pytest_aigate.releases.base import SIDES, Side
 if TYPE_CHECKING:
     from pytest_aigate.plugin.executor import Executor, Outcome
 
-OWN_FIXTURES = ("aigate_baseline", "aigate_candidate", "aigate_result")
-
 
 def overridden(config: pytest.Config) -> list[Side]:
     others = config.pluginmanager.get_plugins() - {sys.modules[__name__]}

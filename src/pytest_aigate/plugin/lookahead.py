@@ -7,17 +7,19 @@ the wrong release or the wrong environment.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from pytest_aigate.plugin.collection import CaseItem
-from pytest_aigate.plugin.fixtures import OWN_FIXTURES
 
 CASES_PER_SLOT = 8
-_PER_TEST_HOOKS = ("pytest_runtest_protocol", "pytest_runtest_setup", "pytest_runtest_call")
+_PER_TEST_HOOKS = [f"pytest_runtest_{name}" for name in ("protocol", "setup", "call", "teardown")]
+_RELEASE_FIXTURES = ("aigate_baseline", "aigate_candidate")
 _MAY_NOT_RUN = {"skip", "skipif", "xfail"}
 
 
@@ -29,13 +31,24 @@ class LookAhead:
         self._positions = {id(item): position for position, item in enumerate(self._items)}
         self._lanes, self._depth, self._allowed = lanes, depth, allowed
         self._frontier: dict[int, int] = {}
-        self._settings: dict[int, tuple[tuple[int, ...], str | None]] = {}
+        self._settings: dict[object, tuple[tuple[int, ...], str | None]] = {}
 
     def lane_of(self, item: CaseItem) -> int:
         return self._positions[id(item)] % self._lanes
 
     def rest_of_lane(self, item: CaseItem) -> list[CaseItem]:
         return self._items[self._positions[id(item)] :: self._lanes]
+
+    def sharing_releases(self, item: CaseItem) -> list[CaseItem]:
+        """The session's cases that are sure to get the same releases as this one."""
+
+        def definitions(each: CaseItem) -> list[Any]:
+            return [each._fixtureinfo.name2fixturedefs[name][-1] for name in _RELEASE_FIXTURES]
+
+        own = definitions(item)
+        if any(each.scope != "session" for each in own):
+            return [item]
+        return [each for each in self._items if each.case.active and definitions(each) == own]
 
     def upcoming(self, item: CaseItem) -> Iterator[CaseItem]:
         """The cases of this item's lane that may start now and have not been offered before."""
@@ -56,23 +69,33 @@ class LookAhead:
         return self._setting(item)[1]
 
     def _setting(self, item: CaseItem) -> tuple[tuple[int, ...], str | None]:
-        if id(item.parent) not in self._settings:  # a file's items share their fixtures
-            definitions = [
-                each for chain in item._fixtureinfo.name2fixturedefs.values() for each in chain
-            ]
-            names = (each.argname for each in definitions if self._is_obstacle(each))
-            obstacle = next(names, None) or next(self._conftest_hooks(item), None)
-            self._settings[id(item.parent)] = tuple(map(id, definitions)), obstacle
-        return self._settings[id(item.parent)]
+        """The definitions of a case's fixtures, and what makes it run alone."""
+        known = item._fixtureinfo.name2fixturedefs
+        key = (id(item.parent), *item.fixturenames)  # a hook can add names to an item
+        if key not in self._settings:
+            names = (name for name in item.fixturenames if self._is_obstacle(name, known.get(name)))
+            obstacle = next(names, None) or next(self._own_hooks(item), None)
+            definitions = tuple(id(each) for chain in known.values() for each in chain)
+            self._settings[key] = definitions, obstacle
+        return self._settings[key]
 
-    def _is_obstacle(self, definition: Any) -> bool:
-        name = definition.argname
-        if definition.scope == "session" or name == "aigate_result":
+    def _is_obstacle(self, name: str, definitions: Sequence[Any] | None) -> bool:
+        if name in ("request", "aigate_result"):
             return False
-        return name in OWN_FIXTURES or name not in self._allowed
+        if definitions and all(each.scope == "session" for each in definitions):
+            return False
+        return name in _RELEASE_FIXTURES or name not in self._allowed
 
-    def _conftest_hooks(self, item: CaseItem) -> Iterator[str]:
+    def _own_hooks(self, item: CaseItem) -> Iterator[str]:
+        """Those that the project implements. Installed plugins time and capture, and no more."""
         for name in _PER_TEST_HOOKS:
-            plugins = (each.plugin_name for each in getattr(item.ihook, name).get_hookimpls())
-            if name not in self._allowed and any(each.endswith("conftest.py") for each in plugins):
+            hooks = getattr(item.ihook, name).get_hookimpls()
+            if name not in self._allowed and any(_is_the_projects(h.function) for h in hooks):
                 yield name
+
+
+def _is_the_projects(function: Any) -> bool:
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    folders = Path(inspect.getfile(inspect.unwrap(function))).parts
+    is_installed = "site-packages" in folders or "dist-packages" in folders
+    return not is_installed and package not in ("_pytest", "pytest_aigate")

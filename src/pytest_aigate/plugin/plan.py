@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
+from pytest_aigate.config.locate import CASE_SUFFIXES
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.ledger import shard_of
 from pytest_aigate.golden.case import Case
+from pytest_aigate.golden.lock import dataset_hash
 from pytest_aigate.plugin.options import Options
 from pytest_aigate.project import Project
 from pytest_aigate.releases.base import SIDES, Side
@@ -17,6 +19,7 @@ from pytest_aigate.releases.resolve import NamedRelease, require_different
 from pytest_aigate.text import digest
 
 _NEEDS_A_CANDIDATE = ("baseline", "shard", "resume", "estimate", "allow_same")
+_NOT_IN_A_NAME = re.compile(r"[^\w-]+")
 
 
 class Plan:
@@ -37,7 +40,11 @@ class Plan:
     def case_of(self, node_id: str) -> Case | None:
         file, _, name = node_id.rpartition("::")
         case = self._by_name.get(name.partition("@")[0])  # xdist 3.8 appends @group
-        return case if case and (file in ("", ".") or file.endswith(case.path.name)) else None
+        return case if file in ("", ".") or file.lower().endswith(CASE_SUFFIXES) else None
+
+    @cached_property
+    def cases_hash(self) -> str:
+        return dataset_hash(self.cases)
 
     @cached_property
     def concurrency(self) -> int:
@@ -48,7 +55,9 @@ class Plan:
 
     def resolve(self, given: Mapping[Side, object]) -> dict[Side, NamedRelease]:
         releases = {
-            side: self.project.resolver.resolve(given[side], self._place(side))
+            side: self.project.resolver.resolve(
+                given[side], self._place(side), from_fixture=side in self.overridden
+            )
             for side in SIDES
             if given.get(side) is not None
         }
@@ -72,7 +81,7 @@ class Plan:
 
 def item_names(ids: Sequence[str]) -> dict[str, str]:
     """Unique names of letters, digits, `_` and `-`: anything else breaks selection in some IDE."""
-    plain = {each: re.sub(r"[^\w-]+", "-", each)[:200] for each in ids}
+    plain = {each: _NOT_IN_A_NAME.sub("-", each)[:200] for each in ids}
     uses = Counter(plain.values())
     return {
         each: name if uses[name] == 1 or name == each else f"{name}-{digest(each)[:8]}"

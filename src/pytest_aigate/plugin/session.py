@@ -6,17 +6,17 @@ A plain run has them all. Under xdist the controller keeps the verdict, and work
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_aigate.config.locate import holds
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.golden.golden_set import case_files
-from pytest_aigate.plugin import fixtures
-from pytest_aigate.plugin.briefing import Briefing
+from pytest_aigate.plugin import fixtures, paths
+from pytest_aigate.plugin.briefing import FETCHED_KEY, Briefing
 from pytest_aigate.plugin.collection import Collector
 from pytest_aigate.plugin.controller import Controller
 from pytest_aigate.plugin.estimating import Estimator
@@ -29,45 +29,89 @@ from pytest_aigate.reports import folder
 from pytest_aigate.text import counted, printable
 
 _MOST_PROBLEMS = 100
+_MANY_CASES = 1000
 
 
 class GateSession:
     def __init__(
-        self, config: pytest.Config, path: Path, golden: Path | None, given: Mapping[str, Any]
+        self,
+        config: pytest.Config,
+        path: Path,
+        golden: Path | None,
+        given: Mapping[str, Any],
+        targets: list[Path],
     ) -> None:
         self._path, self._golden, self._given = path, golden, given
         self._report_dir = report_dir(given, path, config.invocation_params.dir)
+        self._targets = targets
         self._privacy = Privacy()
+        self._cases = 0
+        paths.widen_rootdir(config, path.parent)
         config.pluginmanager.register(fixtures, "aigate-fixtures")
         if "estimate" in given and hasattr(config.option, "dist"):
             config.option.dist = "no"
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        try:
-            with _without_garbage_collection():
-                self._start(session.config)
-        except ConfigError as error:
-            raise usage_error(error, self._privacy) from None
-
-    def _start(self, config: pytest.Config) -> None:
-        worker_input = getattr(config, "workerinput", None)
+        config = session.config
         runs_cases = "estimate" not in self._given and not any(
             config.getoption(name, False) for name in _ONLY_LOOKING
         )
-        if runs_cases and worker_input is None:
-            folder.clear(self._report_dir)
+        try:
+            with self._without_garbage_collection():
+                plan = None
+                try:
+                    plan = self._plan(config)
+                finally:  # a run that is refused must not leave an earlier PASS behind
+                    gates = plan is None or plan.has_candidate or bool(self._given)
+                    if gates and runs_cases and not hasattr(config, "workerinput"):
+                        folder.clear(self._report_dir)
+                self._register(config, plan, runs_cases=runs_cases)
+        except ConfigError as error:
+            raise usage_error(error, self._privacy) from None
+
+    def _plan(self, config: pytest.Config) -> Plan:
         options = Options.read(self._given, self._path)
-        _load_conftests(config, self._path.parent, self._golden)
+        paths.load_conftests(config, self._path.parent, self._golden)
         project = Project(
             self._path, config.pluginmanager, options.given.get("profile"), options.run_overrides
         )
         self._privacy = project.privacy
+        if hasattr(config, "workerinput"):
+            project.fetched = config.workerinput[FETCHED_KEY]
         plan = Plan(project, options, fixtures.overridden(config))
+        self._cases = len(project.golden)
+        golden, targets = self._golden or self._path.parent, self._targets
+        names_no_path = config.args_source is not pytest.Config.ArgsSource.ARGS
+        if (self._given and names_no_path) or any(holds(each, golden) for each in targets):
+            paths.also_collect(config, targets, [golden, *project.golden_set.homes.values()])
+        paths.accept_case_ids(config, plan.names)
+        return plan
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        with self._without_garbage_collection():
+            return (yield)
+
+    @contextmanager
+    def _without_garbage_collection(self) -> Iterator[None]:
+        """Cases and their items live to the end, so looking for garbage among them is wasted."""
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if self._cases >= _MANY_CASES:
+                gc.freeze()
+            if was_enabled:
+                gc.enable()
+
+    def _register(self, config: pytest.Config, plan: Plan, *, runs_cases: bool) -> None:
+        worker_input = getattr(config, "workerinput", None)
         register = config.pluginmanager.register
         register(Collector(plan), "aigate-collector")
         if worker_input is not None:
             register(Executor(plan, Briefing.unpack(worker_input)), "aigate-executor")
-        elif options.has("estimate"):
+        elif plan.options.has("estimate"):
             register(Estimator(plan), "aigate-estimator")
         else:
             controller = Controller(config, plan, self._report_dir, runs_cases=runs_cases)
@@ -87,30 +131,8 @@ _ONLY_LOOKING = (
 
 def usage_error(error: ConfigError, privacy: Privacy) -> pytest.UsageError:
     lines = list(error.problems[:_MOST_PROBLEMS])
+    if len(error.problems) > _MOST_PROBLEMS:
+        lines.append("... `aigate check` lists the rest")
     if len(error.problems) > 1:
         lines.insert(0, f"{counted(len(error.problems), 'problem')}; nothing was called")
     return pytest.UsageError(printable(privacy.mask_secrets("aigate: " + "\n".join(lines))))
-
-
-def _load_conftests(config: pytest.Config, root: Path, golden: Path | None) -> None:
-    """Evaluators must be known before the cases are read, earlier than pytest would load them."""
-    files = case_files(golden) if golden else []
-    for each in (root, *sorted({file.parent for file in files})):
-        config.pluginmanager._loadconftestmodules(
-            each,
-            config.getoption("importmode"),
-            config.rootpath,
-            consider_namespace_packages=config.getini("consider_namespace_packages"),
-        )
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Loading makes many objects that all live on, so collecting among them is wasted time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
