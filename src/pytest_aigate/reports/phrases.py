@@ -18,7 +18,7 @@ NOT_A_PROOF = "A PASS means that no breach was shown, not that there are no defe
 STANDINGS = ("broken", "worse", "missing", "failing", "fixed", "better", "passing")
 _URGENCY = {name: rank for rank, name in enumerate(STANDINGS)}
 _HEADLINE_METRICS = ("mean_score", "candidate_win_rate", "p95_latency", "cost")
-_NOTICEABLE_MS = 50
+_NOTICEABLE_MS = 100
 _MEANINGS = {
     "PASS": "No rule is breached. The candidate may ship.",
     "FAIL": "The candidate must not ship.",

@@ -1,9 +1,9 @@
 const report = JSON.parse(document.getElementById("data").textContent);
 const SIDES = report.paired ? ["baseline", "candidate"] : ["candidate"];
 const TONES = {
-  broken: "bad", worse: "bad", failed: "bad", blocks: "bad", hard: "bad",
+  broken: "bad", failed: "bad", blocks: "bad", hard: "bad",
   fixed: "good", better: "good", passed: "good",
-  missing: "warn", failing: "warn", error: "warn", undecided: "warn", suspect: "warn",
+  worse: "warn", missing: "warn", failing: "warn", error: "warn", undecided: "warn", suspect: "warn",
 };
 
 function badge(word) {
@@ -63,8 +63,9 @@ function steps(title, lists, headline, body) {
     if (!list) return make("p.muted", "Not reported");
     const items = list.map((step, index) => {
       const line = make("code", index === first ? marked[side] : lines[side][index]);
-      const more = body(step);
-      return make("li", more ? folded(line, make("pre", more)) : line);
+      const more = Object.entries(body(step)).filter(([, value]) => value != null && value !== "");
+      const parts = more.map(([name, value]) => [make("p.muted", name), make("pre", asText(value))]);
+      return make(step.error ? "li.erred" : "li", parts.length ? folded(line, parts) : line);
     });
     if (first === list.length) items.push(make("li", make("span.muted", "nothing here")));
     items[first]?.classList.add("first");
@@ -76,14 +77,20 @@ function steps(title, lists, headline, body) {
 
 function trace(runs, turn) {
   const of = (key) => runs.map((run) => run?.replies?.[turn]?.[key]);
-  const call = ({ name, arguments: given, error }) =>
-    `${name}(${asText(given ?? "", 0)})${error ? " (failed)" : ""}`;
-  const source = ({ id, text, score }) =>
-    [score == null ? "" : `score ${score}`, text === id ? "" : text].filter(Boolean).join("\n");
+  const call = (each) => `${each.name}(${asText(each.arguments ?? "", 0)})${each.error ? " (failed)" : ""}`;
+  const source = ({ id, text, score }) => ({ text: text === id ? null : text, score });
   return [
     steps("Evidence", of("evidence"), ({ id, text }) => id ?? (text ?? "").slice(0, 80), source),
-    steps("Tool calls", of("tool_calls"), call, (each) => each.error ?? asText(each.result ?? "")),
+    steps("Tool calls", of("tool_calls"), call, ({ name, ...rest }) => rest),
   ];
+}
+
+/** A check's details, such as a judge's reason for each dimension, as an outline. */
+function outline(value) {
+  const items = (entries) => make("ul.outline", entries.map((each) => make("li", each)));
+  if (Array.isArray(value)) return value.length ? items(value.map(outline)) : "none";
+  if (value?.constructor !== Object) return asText(value);
+  return Object.entries(value).map(([key, each]) => make("div", make("span.muted", `${key}: `), outline(each)));
 }
 
 function rounded(number) {
@@ -100,7 +107,7 @@ function checkResult(check, label, showsText) {
       make("b", label), !plainScore && make("span.muted", `score ${rounded(check.score)}`)),
     showsText && check.message && make("p.reason", check.message),
     figures.length > 0 && make("p.muted", figures.join(" · ")),
-    details && folded("Details", make("pre", asText(check.details))),
+    details && folded("Details", make("div.details", outline(check.details))),
   );
 }
 

@@ -15,6 +15,7 @@ from pytest_aigate.text import clip, counted
 
 _MOST_VIOLATIONS = 5
 _MOST_CASES_NAMED = 3
+_MOST_NOTES = 2
 _TILES = {
     "mean_score": "Rubric score",
     "candidate_win_rate": "Candidate wins",
@@ -82,10 +83,11 @@ def _what_held(report: Report) -> Content:
         return tag("p", "Rules apply only to a run of the whole golden set.")
     held = f"{counted(len(report.rules), 'rule')} held over {counted(len(report.cases), 'case')}."
     can_detect = phrases.sensitivity(report)
-    limits = tag("a", "What was not checked", href="#limits")
+    notes = list(phrases.remarks(report))[:_MOST_NOTES]
+    notes += [f"This run can detect {can_detect}."] if can_detect else []
     return [
-        tag("p", tag("strong", held)),
-        tag("p.muted", can_detect and f"This run can detect {can_detect}. ", limits),
+        tag("p", tag("strong", held), " ", tag("a", "What was not checked", href="#limits")),
+        (tag("p.muted", note) for note in notes),
     ]
 
 
@@ -117,11 +119,12 @@ def _tiles(report: Report) -> Iterator[Html]:
         yield _tile("Pass rate", now, f"from {before[0]}{moved}" if before else "of all runs")
     counts = Counter(map(phrases.standing, report.cases))
     paired = "baseline" in report.releases
-    groups = [("Got worse", "bad", "broken", "worse"), ("Got better", "good", "fixed", "better")]
-    for label, colour, *names in groups if paired else [("Failing", "bad", "failing")]:
-        links = [to_cases(f"{counts[n]:,} {n}", change=n) for n in names if counts[n]]
+    lost = "bad" if counts["broken"] or report.verdict == "FAIL" else "warn"
+    groups = [("Cases down", lost, "broken", "worse"), ("Cases up", "good", "fixed", "better")]
+    for label, colour, *names in groups if paired else [("Cases that fail", lost, "failing")]:
+        said = {name: f"{counts[name]:,} {name}" for name in names}
+        note = [to_cases(said[n], change=n) if counts[n] else tag("span", said[n]) for n in names]
         total = sum(counts[name] for name in names)
-        note = links or f"of {counted(len(report.cases), 'case')}"
         yield _tile(label, f"{total:,}", note, colour if total else "plain")
     if missing := counts["missing"]:
         yield _tile("Missing", f"{missing:,}", to_cases("see why", change="missing"), "warn")
