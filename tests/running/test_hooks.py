@@ -141,3 +141,11 @@ def test_a_hook_that_fails_is_not_the_releases_fault(project):
 
     assert outcome.verdict == "ERROR"
     assert "a call hook failed: OSError: no database" in " ".join(outcome.output.split())
+
+
+def test_a_plain_evaluator_runs_off_the_event_loop(project):
+    body = "def evaluate(*_): return asyncio.run(asyncio.sleep(0, CheckResult.of(None)))"
+    project.write("conftest.py", "\n    import asyncio" + EVALUATOR.format(body))
+    project.cases([CASE | {"expect": {"own": 1}}])
+
+    assert project.run(candidate="python:app:answer").verdict == "PASS"

@@ -104,7 +104,11 @@ _POOL = _DaemonPool()
 _APPLICATION_LOOP = _ApplicationLoop()
 
 
+async def in_thread(function: Callable[[], Any]) -> Any:
+    return await asyncio.wrap_future(_POOL.submit(function))
+
+
 async def run_user_code(function: Callable[[], Any], *, is_async: bool = False) -> Any:
     """A plain function runs in a thread; a coroutine on the application's loop."""
-    result = function() if is_async else await asyncio.wrap_future(_POOL.submit(function))
+    result = function() if is_async else await in_thread(function)
     return await _APPLICATION_LOOP.run(result) if inspect.isawaitable(result) else result

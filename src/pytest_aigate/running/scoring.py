@@ -6,14 +6,15 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from pytest_aigate.calling.resources import Resources
 from pytest_aigate.calling.spending import Tab
+from pytest_aigate.calling.threads import in_thread
 from pytest_aigate.calling.together import together
 from pytest_aigate.errors import CallError, EvaluatorError, RunStopped
-from pytest_aigate.evaluators.base import Check, Expect, Sample
+from pytest_aigate.evaluators.base import Check, Evaluator, Expect, Sample
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import HIDDEN
@@ -150,10 +151,17 @@ class Scorer:
                 yield Task(check, None, every if check.evaluator.reads_every_turn else last)
 
     async def _evaluate(self, task: Task) -> CheckResult:
-        check = task.check
-        return await self._guarded(
-            task, partial(check.evaluator.evaluate, check.expected, task.sample)
-        )
+        evaluator = task.check.evaluator
+        evaluate = partial(evaluator.evaluate, task.check.expected, task.sample)
+        if _may_block(type(evaluator)):
+            evaluate = partial(self._off_the_loop, evaluate)
+        return await self._guarded(task, evaluate)
+
+    async def _off_the_loop(self, evaluate: Callable[[], Any]) -> Any:
+        """On the loop, a slow check would add to the latency of every call in flight."""
+        async with self._resources.get(_one_at_a_time):
+            result = await in_thread(evaluate)
+        return await result if inspect.isawaitable(result) else result
 
     async def _guarded(
         self, task: Task, evaluate: Callable[[], CheckResult | Awaitable[CheckResult]]
@@ -172,6 +180,17 @@ class Scorer:
         except BaseException as error:  # sys.exit() and pytest.skip() too
             message = describe(error)
         return _labelled(CheckResult(outcome="error", message=message), task)
+
+
+@cache
+def _may_block(kind: type[Evaluator[Any]]) -> bool:
+    is_ours = kind.evaluate.__module__.startswith("pytest_aigate.")
+    return not is_ours and not inspect.iscoroutinefunction(kind.evaluate)
+
+
+def _one_at_a_time(_: Resources) -> asyncio.Lock:
+    """Users' evaluators need not be thread-safe."""
+    return asyncio.Lock()
 
 
 def _sound(result: object, check: Check) -> CheckResult:
