@@ -14,7 +14,7 @@ import pluggy
 
 from pytest_aigate.config.load import load_settings
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.evaluators.base import Check, Evaluator
+from pytest_aigate.evaluators.base import Caveat, Check, Evaluator
 from pytest_aigate.extensions import Extensions
 from pytest_aigate.gate.policy import Policy, read_policy
 from pytest_aigate.gate.records import DatasetInfo, RunStart, Setup, Stop
@@ -85,6 +85,13 @@ class Project:
     def cases(self) -> list[Case]:
         """What a complete run covers."""
         return [case for case in self.selected if case.active]
+
+    @cached_property
+    def concurrency(self) -> int:
+        """A hook that resets state is only safe alone, unless the user says otherwise."""
+        run = self.settings.run
+        unsaid = "concurrency" not in run.model_fields_set
+        return 1 if unsaid and self.extensions.before_call else run.concurrency
 
     @cached_property
     def to_break(self) -> int:
@@ -220,11 +227,20 @@ class Project:
             metrics=[metric for name, metric in self.metrics.items() if name not in CORE_METRICS],
             datasets=self.datasets(),
             skipped=Counter(case.status for case in self.selected if not case.active),
-            caveats=list(dict.fromkeys(c for each in used for c in each.caveats(self.settings))),
+            caveats=list(dict.fromkeys(c for each in used for c in self._caveats_of(each))),
             notes=list(self.golden_set.notes),
             decisions=read_decisions(self.settings.source.path),
             cases=[self.infos[case.id] for case in self.cases],
         )
+
+    def _caveats_of(self, evaluator: Evaluator[Any]) -> Iterable[Caveat]:
+        uses = (
+            (check.expected, case.task_type)
+            for case in self.cases
+            for check in case.checks
+            if check.evaluator is evaluator
+        )
+        return evaluator.caveats(self.settings, uses)
 
     @cached_property
     def evaluators_in_use(self) -> list[Evaluator[Any]]:

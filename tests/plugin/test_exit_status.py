@@ -1,6 +1,7 @@
 """Each way a run can end, alone and under xdist. JUnit XML and the JSON report must agree."""
 
 import os
+import re
 import signal
 import socket
 import threading
@@ -21,7 +22,7 @@ def workers(request):
 def run(project, workers):
     def checked(*args, **options):
         outcome = project.run(*workers, "--junitxml=junit.xml", "--json-report", *args, **options)
-        is_red = bool({"failure", "error"} & set(echo.junit(project).values()))
+        is_red = bool(re.search("<failure|<error", (project.path / "junit.xml").read_text()))
         assert is_red == (outcome.status != 0), outcome.output
         assert echo.json_report(project)["exitcode"] == outcome.status
         return outcome

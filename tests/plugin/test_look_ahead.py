@@ -199,6 +199,14 @@ def test_a_fixture_can_give_the_candidate_in_any_form(project, release):
     assert (outcome.verdict, changes(outcome)["hurt"]) == ("FAIL", "broken")
 
 
+def test_a_plugin_can_override_a_release_too(project):
+    echo.set_up(project, passing(3))
+    override(project, "local_plugin.py", "lambda text: 'wrong'")
+    project.write("conftest.py", "pytest_plugins = ['local_plugin']")
+
+    assert project.run().verdict == "FAIL"
+
+
 def test_a_release_fixture_of_function_scope_is_asked_for_each_case(project):
     echo.set_up(project, passing(4), releases=False)
     project.write(

@@ -66,7 +66,7 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[object]) -> None:
         self._workers = len(specs)
-        self.briefing.lanes = min(len(specs), self._plan.concurrency)
+        self.briefing.lanes = min(len(specs), self._plan.project.concurrency)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

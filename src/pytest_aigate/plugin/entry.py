@@ -53,7 +53,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--aigate-run-id", metavar="ID", help="Name the run, or the run to resume.")
 
 
-def pytest_configure(config: pytest.Config) -> None:
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    """Earlier than pytest_configure, since the rootdir is fixed once the session is made."""
     given = {
         name.removeprefix("aigate_"): value
         for name, value in vars(config.option).items()

@@ -18,12 +18,12 @@ from pytest_aigate.plugin.collection import CaseItem
 from pytest_aigate.plugin.lookahead import CASES_PER_SLOT, LookAhead
 from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.releases.base import Side, StoredRelease
+from pytest_aigate.releases.hosted import Host
 from pytest_aigate.releases.resolve import NamedRelease
 from pytest_aigate.reports.explanation import as_property, explain
 from pytest_aigate.running.engine import Engine
 from pytest_aigate.running.results import CaseResult
 from pytest_aigate.runs.journal import parse_entry, serialise
-from pytest_aigate.text import printable
 
 NO_CANDIDATE = "no candidate release: pass --aigate-candidate, or set it under [run] in gate.toml"
 
@@ -37,8 +37,8 @@ class Outcome:
 
 
 class Executor:
-    def __init__(self, plan: Plan, briefing: Briefing) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, briefing: Briefing, host: Host | None = None) -> None:
+        self.plan, self._host = plan, host
         self._briefing, self._privacy = briefing, plan.project.privacy
         self._engine: Engine | None = None
         self._look_ahead: LookAhead | None = None
@@ -48,8 +48,15 @@ class Executor:
         self._lanes_seen: set[int] = set()
         self._stop_sent = False
         self._obstacles: set[str] = set()
+        self._current: pytest.Item | None = None
 
-    def outcome_of(self, item: pytest.Item, given: Mapping[Side, object]) -> Outcome:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._current = item
+
+    def outcome(self, given: Mapping[Side, object]) -> Outcome:
+        """Of the case that is being set up."""
+        item = self._current
         if not isinstance(item, CaseItem):
             pytest.fail("aigate_result is only for golden cases", pytrace=False)
         briefing = self._briefing
@@ -106,7 +113,7 @@ class Executor:
 
     def _ready(self, item: CaseItem, given: Mapping[Side, object]) -> tuple[Engine, LookAhead]:
         project, lanes = self.plan.project, self._briefing.lanes
-        slots = self.plan.concurrency // lanes
+        slots = project.concurrency // lanes
         if self._look_ahead is None:
             allowed = project.settings.run.concurrent_fixtures
             self._look_ahead = LookAhead(
@@ -115,12 +122,12 @@ class Executor:
         look_ahead = self._look_ahead
         lane = look_ahead.lane_of(item)
         if self._engine is None:
-            slots += lane < self.plan.concurrency % lanes
+            slots += lane < project.concurrency % lanes
             budget = Budget(
                 project.settings.tables.budget, 0.0, time.time() - self._briefing.started
             )
             self._engine = Engine(
-                project.settings, project.extensions, self._privacy, slots, budget
+                project.settings, project.extensions, self._privacy, slots, budget, self._host
             )
         if lane not in self._lanes_seen:
             self._lanes_seen.add(lane)
@@ -208,28 +215,16 @@ class Executor:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if isinstance(item, CaseItem):
-            if item.entries:
-                setattr(report, ENTRIES_ATTRIBUTE, item.entries)
-                item.entries = None
-            self._filter(report, hidden=self._privacy.hides_text or item.case.hidden)
+        if isinstance(item, CaseItem) and item.entries:
+            setattr(report, ENTRIES_ATTRIBUTE, item.entries)
+            item.entries = None
         return report
-
-    def _filter(self, report: pytest.TestReport, *, hidden: bool) -> None:
-        """What the application printed or logged, and a fixture's traceback, can hold anything."""
-        mask = self._privacy.mask
-        if report.sections:
-            report.sections = (
-                [] if hidden else [(n, printable(mask(text))) for n, text in report.sections]
-            )
-        if report.failed and not isinstance(report.longrepr, str):
-            text = str(report.longrepr)
-            if (masked := mask(text)) != text:
-                report.longrepr = masked
 
     def pytest_unconfigure(self) -> None:
         if self._engine:
             self._engine.close()
+        elif self._host:
+            self._host.end()
 
 
 def _depth(config: pytest.Config, slots: int) -> int:

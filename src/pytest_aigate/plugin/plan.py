@@ -46,13 +46,6 @@ class Plan:
     def cases_hash(self) -> str:
         return dataset_hash(self.cases)
 
-    @cached_property
-    def concurrency(self) -> int:
-        """A hook that resets state is only safe alone, unless the user says otherwise."""
-        run = self.project.settings.run
-        unsaid = "concurrency" not in run.model_fields_set
-        return 1 if unsaid and self.project.extensions.before_call else run.concurrency
-
     def resolve(self, given: Mapping[Side, object]) -> dict[Side, NamedRelease]:
         releases = {
             side: self.project.resolver.resolve(

@@ -5,9 +5,7 @@ A plain run has them all. Under xdist the controller keeps the verdict, and work
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ import pytest
 
 from pytest_aigate.config.locate import holds
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.plugin import fixtures, paths
+from pytest_aigate.plugin import fixtures, garbage, paths
 from pytest_aigate.plugin.briefing import FETCHED_KEY, Briefing
 from pytest_aigate.plugin.collection import Collector
 from pytest_aigate.plugin.controller import Controller
@@ -23,13 +21,14 @@ from pytest_aigate.plugin.estimating import Estimator
 from pytest_aigate.plugin.executor import Executor
 from pytest_aigate.plugin.options import Options, report_dir
 from pytest_aigate.plugin.plan import Plan
+from pytest_aigate.plugin.shield import Shield
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.project import Project
+from pytest_aigate.releases.hosted import host_for
 from pytest_aigate.reports import folder
 from pytest_aigate.text import counted, printable
 
 _MOST_PROBLEMS = 100
-_MANY_CASES = 1000
 
 
 class GateSession:
@@ -45,10 +44,10 @@ class GateSession:
         self._report_dir = report_dir(given, path, config.invocation_params.dir)
         self._targets = targets
         self._privacy = Privacy()
-        self._cases = 0
         paths.widen_rootdir(config, path.parent)
-        config.pluginmanager.register(fixtures, "aigate-fixtures")
-        if "estimate" in given and hasattr(config.option, "dist"):
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        if "estimate" in self._given and hasattr(config.option, "dist"):
             config.option.dist = "no"
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -57,7 +56,7 @@ class GateSession:
             config.getoption(name, False) for name in _ONLY_LOOKING
         )
         try:
-            with self._without_garbage_collection():
+            with garbage.paused():
                 plan = None
                 try:
                     plan = self._plan(config)
@@ -79,7 +78,6 @@ class GateSession:
         if hasattr(config, "workerinput"):
             project.fetched = config.workerinput[FETCHED_KEY]
         plan = Plan(project, options, fixtures.overridden(config))
-        self._cases = len(project.golden)
         golden, targets = self._golden or self._path.parent, self._targets
         names_no_path = config.args_source is not pytest.Config.ArgsSource.ARGS
         if (self._given and names_no_path) or any(holds(each, golden) for each in targets):
@@ -87,36 +85,27 @@ class GateSession:
         paths.accept_case_ids(config, plan.names)
         return plan
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_collection(self) -> Generator[None, object, object]:
-        with self._without_garbage_collection():
-            return (yield)
-
-    @contextmanager
-    def _without_garbage_collection(self) -> Iterator[None]:
-        """Cases and their items live to the end, so looking for garbage among them is wasted."""
-        was_enabled = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if self._cases >= _MANY_CASES:
-                gc.freeze()
-            if was_enabled:
-                gc.enable()
-
     def _register(self, config: pytest.Config, plan: Plan, *, runs_cases: bool) -> None:
-        worker_input = getattr(config, "workerinput", None)
         register = config.pluginmanager.register
+        register(Shield(config, plan), "aigate-shield")
         register(Collector(plan), "aigate-collector")
-        if worker_input is not None:
-            register(Executor(plan, Briefing.unpack(worker_input)), "aigate-executor")
+        register(garbage.Garbage(), "aigate-garbage")
+        host = None
+        if hasattr(config, "workerinput"):
+            briefing = Briefing.unpack(config.workerinput)
         elif plan.options.has("estimate"):
+            briefing = Briefing(runs_cases=False)
             register(Estimator(plan), "aigate-estimator")
         else:
             controller = Controller(config, plan, self._report_dir, runs_cases=runs_cases)
+            briefing = controller.briefing
             register(controller, "aigate-controller")
-            register(Executor(plan, controller.briefing), "aigate-executor")
+            if controller.recorder and not briefing.stopped and _runs_all_cases_itself(config):
+                releases = [each.release for each in plan.resolve_configured().values()]
+                host = host_for(releases, len(plan.cases), plan.project.root)
+        executor = Executor(plan, briefing, host)
+        register(executor, "aigate-executor")
+        register(fixtures.make(config, plan.project.settings.run, executor), "aigate-fixtures")
 
 
 _ONLY_LOOKING = (
@@ -127,6 +116,13 @@ _ONLY_LOOKING = (
     "show_fixtures_per_test",
     "cacheshow",
 )
+
+
+def _runs_all_cases_itself(config: pytest.Config) -> bool:
+    """As far as can be told before collection."""
+    chooses = any(config.getoption(name, None) for name in ("keyword", "markexpr", "lf"))
+    names_items = any("::" in argument for argument in config.args)
+    return not (chooses or names_items or config.pluginmanager.has_plugin("dsession"))
 
 
 def usage_error(error: ConfigError, privacy: Privacy) -> pytest.UsageError:
