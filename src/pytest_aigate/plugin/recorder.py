@@ -7,10 +7,11 @@ from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.ledger import Ledger
-from pytest_aigate.gate.records import Entry, Note, Resumed, RunStart, Stop
+from pytest_aigate.gate.records import Entry, Note, Resumed, RunEnd, RunStart, Stop
 from pytest_aigate.plugin.briefing import Briefing
 from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.reports.explanation import explain
+from pytest_aigate.revisions.git import state_of
 from pytest_aigate.running.results import CaseResult
 from pytest_aigate.runs.journal import (
     JournalWriter,
@@ -19,50 +20,71 @@ from pytest_aigate.runs.journal import (
     read_journal,
     serialise,
 )
-from pytest_aigate.runs.resume import find_resumable, require_unchanged
+from pytest_aigate.runs.resume import find_resumable, refusal
 
 
 class Recorder:
     def __init__(self, plan: Plan, briefing: Briefing) -> None:
         project, options = plan.project, plan.options
         self._plan, self._privacy = plan, project.privacy
-        self._start = project.run_start(options.as_typed())
-        self._start.run_id = options.given.get("run_id", self._start.run_id)
+        self._start = start = project.run_start(options.as_typed())
+        start.run_id = options.given.get("run_id", start.run_id)
+        start.commit, start.edits = state_of(project.settings.source.path)
         if options.shard:
-            self._start.scope, self._start.shard = "shard", options.shard
+            start.scope, start.shard = "shard", options.shard
         self._writer: JournalWriter | None = None
+        self._held: list[str] | None = None
+        """A resumed run's lines, until its releases prove to be the same ones."""
+        self._had_finished = False
         self.ledger: Ledger | None = None
-        self.path = journal_path(project.root, self._start.run_id)
-        if options.has("resume"):
-            if earlier := find_resumable(project.root, self._start, options.given.get("run_id")):
+        self.path = journal_path(project.root, start.run_id)
+        if not options.has("resume"):
+            if self.path.exists():
+                raise ConfigError(f"run {start.run_id} exists; choose another id, or resume it")
+        elif earlier := find_resumable(project.root, start, options.given.get("run_id")):
+            try:
                 self._resume(earlier, briefing)
-            else:
-                self._start.notes.append("There was no run to resume, so this is a new one.")
-        elif self.path.exists():
-            raise ConfigError(f"run {self._start.run_id} exists; choose another id, or resume it")
+            except BaseException:
+                self.close()
+                raise
+        else:
+            start.notes.append("There was no run to resume, so this is a new one.")
 
     def _resume(self, path: Path, briefing: Briefing) -> None:
+        try:
+            self.path, self._writer = path, JournalWriter(path)
+        except OSError as error:
+            raise ConfigError(_unwritable(path, error)) from None
         start, entries = read_journal(path)
-        require_unchanged(start, self._start)
-        self.path, self._writer, self.ledger = path, JournalWriter(path), Ledger(start)
+        self.ledger = ledger = Ledger(start)
         cases = {case.id: case for case in self._plan.cases}
         for entry in entries:
-            self.ledger.add(entry)
-            if isinstance(entry, CaseResult) and not entry.missing:
-                briefing.finished.setdefault(
-                    entry.id, explain(entry, cases[entry.id], self._privacy)
-                )
-        if any(stop.reason == "MANIFEST_MISMATCH" for stop in self.ledger.stops):
-            raise ConfigError(f"run {start.run_id} met the wrong release, so it cannot be resumed")
-        if briefing.finished:
-            releases = self.ledger.releases.items()
-            briefing.fingerprints = {
-                side: [each.fingerprint for each in used] for side, used in releases
-            }
+            ledger.add(entry)
+            if isinstance(entry, CaseResult) and not entry.missing and entry.id in cases:
+                failure = explain(entry, cases[entry.id], self._privacy)
+                briefing.finished.setdefault(entry.id, failure)
+        self._require_same_releases(ledger, briefing)
+        briefing.spent = ledger.spending.model_copy(deep=True)
+        self._held, self._had_finished = [], bool(ledger.ended_at and not ledger.stops)
         self.add(Resumed(at=datetime.now(UTC)))
-        self.add(
-            Note(message=f"Resumed a run that started at {start.started_at:%Y-%m-%d %H:%M} UTC.")
-        )
+        message = f"Resumed a run that started at {start.started_at:%Y-%m-%d %H:%M} UTC."
+        self.add(Note(message=message))
+
+    def _require_same_releases(self, ledger: Ledger, briefing: Briefing) -> None:
+        """Fingerprints are compared later, by the processes that open the releases."""
+        plan, start = self._plan, ledger.start
+        if any(stop.reason == "MANIFEST_MISMATCH" for stop in ledger.stops):
+            raise ConfigError(
+                f"run {start.run_id} cannot be resumed, since the wrong release answered in it; "
+                "start again without --aigate-resume"
+            )
+        has_baseline = plan.project.settings.run.baseline or "baseline" in plan.overridden
+        if ledger.has_baseline and not has_baseline:
+            raise refusal(start, "it had a baseline")
+        if ledger.releases["candidate"]:  # written last, so both sides are known
+            briefing.fingerprints = {
+                side: [each.fingerprint for each in used] for side, used in ledger.releases.items()
+            }
 
     def begin(self, chosen: set[str]) -> None:
         """`chosen` has the ids of the approved cases that pytest is going to run."""
@@ -77,7 +99,9 @@ class Recorder:
         try:
             self._writer = JournalWriter.for_run(self._plan.project.root, start.run_id)
         except OSError as error:
-            self._cannot_write(error)
+            self._cannot_write(_unwritable(self.path, error))
+        except ConfigError as error:  # another process took the same id meanwhile
+            self._cannot_write(str(error))
         self._write(line)
 
     def add(self, entry: Entry) -> None:
@@ -85,11 +109,22 @@ class Recorder:
 
     def add_line(self, line: str) -> Entry:
         assert self.ledger is not None
-        self._write(line)
         entry = parse_entry(line)
         assert not isinstance(entry, RunStart)
         self.ledger.add(entry)
+        if self._held is None:
+            self._write(line)
+        else:  # a resume that is refused, or that finds nothing to do, leaves the journal be
+            self._held.append(line)
+            if self._moves_on(entry):
+                held, self._held = self._held, None
+                self._write("\n".join(held))
         return entry
+
+    def _moves_on(self, entry: Entry) -> bool:
+        if isinstance(entry, RunEnd):
+            return entry.reason != "BAD_CONFIGURATION" and not self._had_finished
+        return isinstance(entry, CaseResult)
 
     @property
     def is_writing(self) -> bool:
@@ -100,16 +135,22 @@ class Recorder:
             try:
                 self._writer.append(line)
             except OSError as error:
-                self._cannot_write(error)
+                self._cannot_write(_unwritable(self.path, error))
 
-    def _cannot_write(self, error: OSError) -> None:
+    def _cannot_write(self, message: str) -> None:
         """Results that cannot be kept are not worth paying for."""
         assert self.ledger is not None
         self.close()
-        message = f"the journal cannot be written to {self.path.parent}: {error.strerror}"
         self.ledger.add(Stop(reason="JOURNAL_UNWRITABLE", message=message))
 
     def close(self) -> None:
         if self._writer:
             self._writer.close()
             self._writer = None
+
+
+def _unwritable(journal: Path, error: OSError) -> str:
+    return (
+        f"the journal cannot be written to {journal.parent}: {error.strerror}; "
+        "put that right, then continue with --aigate-resume"
+    )

@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-import json
+import codecs
 import os
+import re
 import secrets
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import self_ignoring_folder
-from pytest_aigate.gate.records import JOURNAL_FORMAT, Entry, RunStart
+from pytest_aigate.gate.records import JOURNAL_FORMAT, Entry, RunEnd, RunStart
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.base import SIDES
 from pytest_aigate.running.results import CaseResult
+from pytest_aigate.runs.locks import claim
+from pytest_aigate.text import clip
+from pytest_aigate.validation import dotted
 
 STATE_FOLDER = ".aigate"
 SUFFIX = ".jsonl"
+HEAD_BYTES = 1024
+_CASE_LINE = re.compile(rb'\{"type": ?"case", ?"id": ?("(?:[^"\\]|\\.)*+")')
 
 R = TypeVar("R", bound=Record)
 
@@ -33,13 +40,18 @@ def runs_folder(root: Path) -> Path:
     return root / STATE_FOLDER / "runs"
 
 
+def make_runs_folder(root: Path) -> None:
+    self_ignoring_folder(root / STATE_FOLDER)
+    runs_folder(root).mkdir(exist_ok=True)
+
+
 def journal_path(root: Path, run_id: str) -> Path:
     return runs_folder(root) / f"{run_id}{SUFFIX}"
 
 
-def new_run_id(now: datetime) -> str:
+def new_run_id(now: datetime, suffix: str | None = None) -> str:
     """Ids sort by time."""
-    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{secrets.token_hex(3)}"
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{suffix or secrets.token_hex(3)}"
 
 
 @cache
@@ -74,34 +86,28 @@ def as_line(entry: Record) -> str:
     return f'{{"type":"{vars(entry)["type"]}",{fields[1:]}'
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write piece by piece, which takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def as_bytes(entry: Record) -> bytes:
+    return f"{as_line(entry)}\n".encode()
 
 
 class JournalWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = open(path, "a+b", buffering=0, opener=_private)  # noqa: SIM115
-        if not _claim(self._file.fileno()):
+        try:
+            if not claim(self._file):
+                raise ConfigError(f"run {path.stem} is still going; wait for it, or stop it first")
+            if self._file.seek(0, os.SEEK_END):
+                self._file.seek(-1, os.SEEK_END)
+                if self._file.read(1) != b"\n":  # a torn line must not take the next one with it
+                    self._file.write(b"\n")
+        except BaseException:
             self._file.close()
-            raise ConfigError(f"run {path.stem} is still going; wait for it, or stop it first")
-        if self._file.seek(0, os.SEEK_END):
-            self._file.seek(-1, os.SEEK_END)
-            if self._file.read(1) != b"\n":  # a torn line must not take the next one with it
-                self._file.write(b"\n")
+            raise
 
     @classmethod
     def for_run(cls, root: Path, run_id: str) -> JournalWriter:
-        self_ignoring_folder(root / STATE_FOLDER)
-        runs_folder(root).mkdir(exist_ok=True)
+        make_runs_folder(root)
         return cls(journal_path(root, run_id))
 
     def append(self, line: str) -> None:
@@ -114,54 +120,99 @@ class JournalWriter:
         self._file.close()
 
 
-def _claim(descriptor: int) -> bool:
-    """One writer at a time. The lock ends with its process, however that ends."""
-    if sys.platform != "win32":
-        import fcntl
-
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:  # some network file systems cannot lock at all
-            return not isinstance(error, BlockingIOError)
-    return True
-
-
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
 def read_journal(path: Path) -> tuple[RunStart, Iterator[Entry]]:
     """The first record, and the rest one at a time. A torn line is passed over."""
-    entries = _read(path)
-    start = next(entries, None)
+    start, lines = open_journal(path)
+    return start, (entry for line in lines if (entry := line.entry()))
+
+
+def open_journal(path: Path) -> tuple[RunStart, Iterator[Line]]:
+    """For a reader that needs only some of the records, and so does not parse them all."""
+    lines = _lines(path)
+    start = next((entry for line in lines if (entry := line.entry())), None)
+    if start is None:
+        raise EmptyJournal(f"{path}: not a journal; it holds no whole record")
     if not isinstance(start, RunStart):
         raise ConfigError(f"{path}: not a journal; its first line should start a run")
-    return start, entries
+    return start, lines
 
 
-def _read(path: Path) -> Iterator[Entry]:
+class EmptyJournal(ConfigError):
+    """The run was killed, or the disk was full, before its first record was written."""
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    path: Path
+    number: int
+    offset: int
+    content: bytes
+
+    @property
+    def case_id(self) -> str | None:
+        """Read from the start of a case's line, without parsing its trace."""
+        if found := _CASE_LINE.match(self.content):
+            with suppress(ValueError):
+                return str(from_json(found[1]))
+        return None
+
+    def entry(self) -> Entry | None:
+        """None for a torn line."""
+        try:
+            entry = parse_entry(self.content.removeprefix(codecs.BOM_UTF8))
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            if first["type"] == "json_invalid":
+                return None
+            if self.number == 1:
+                self._require_format(peek(self.content).get("format", JOURNAL_FORMAT))
+            raise self.damaged(f"{dotted(first['loc'])}: {first['msg']}") from None
+        if isinstance(entry, RunStart):
+            self._require_format(entry.format)
+        if problem := _contradiction(entry):
+            raise self.damaged(problem)
+        return entry
+
+    def damaged(self, problem: str) -> ConfigError:
+        problem = clip(problem.removeprefix(": "), 200)
+        return ConfigError(f"{self.path}:{self.number}: not a journal record ({problem})")
+
+    def _require_format(self, found: object) -> None:
+        if found != JOURNAL_FORMAT:
+            fix = "upgrade pytest-aigate"
+            raise ConfigError(f"{self.path}: journal format {found} is not known; {fix}")
+
+
+def peek(line: bytes) -> dict[str, Any]:
+    """The first few keys of a record."""
+    with suppress(ValueError):
+        head = from_json(line[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8), allow_partial=True)
+        return head if isinstance(head, dict) else {}
+    return {}
+
+
+def _contradiction(entry: Entry) -> str | None:
+    """What no run writes, and the gate could not read."""
+    match entry:
+        case RunStart(shard=(index, count)) if not 1 <= index <= count:
+            return f"there is no shard {index}/{count}"
+        case RunStart(started_at=when) | RunEnd(at=when) if when.tzinfo is None:
+            return "its time has no zone"
+        case CaseResult(missing=None) if next(entry.runs("candidate", "screening"), None) is None:
+            return "a finished case has no run"
+    return None
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    offset = 0
     try:
         with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if number == 1:
-                    _require_known_format(path, line)
-                try:
-                    yield parse_entry(line)
-                except ValidationError as error:
-                    first = error.errors()[0]
-                    if first["type"] != "json_invalid":
-                        where = ".".join(map(str, first["loc"]))
-                        raise ConfigError(
-                            f"{path}:{number}: damaged: {where}: {first['msg']}"
-                        ) from None
+            for number, content in enumerate(file, 1):
+                yield Line(path, number, offset, content)
+                offset += len(content)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-
-
-def _require_known_format(path: Path, line: bytes) -> None:
-    try:
-        found = json.loads(line)["format"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return
-    if found != JOURNAL_FORMAT:
-        raise ConfigError(f"{path}: journal format {found} is not known; upgrade pytest-aigate")

@@ -8,44 +8,43 @@ from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.records import RunStart
-from pytest_aigate.runs.journal import SUFFIX, journal_path, read_journal, runs_folder
-from pytest_aigate.text import listed
+from pytest_aigate.runs.journal import EmptyJournal, journal_path, open_journal
+from pytest_aigate.runs.sameness import differences
+from pytest_aigate.runs.store import heading, journals
 
 
 def find_resumable(root: Path, now: RunStart, run_id: str | None) -> Path | None:
-    """The named run, or else the latest that is not a subset and is the same shard."""
-    if run_id:
-        paths = [journal_path(root, run_id)]
-    else:
-        paths = sorted(runs_folder(root).glob(f"*{SUFFIX}"), key=_last_written, reverse=True)
-    for path in paths:
-        with suppress(ConfigError):  # killed before its first line was whole
-            start, _ = read_journal(path)
-            if (start.scope, start.shard) == (now.scope, now.shard):
+    """The named run, or else the last one of the same shard and profile. Never a subset."""
+    for path in _candidates(root, now, run_id):
+        with suppress(EmptyJournal):
+            earlier, _ = open_journal(path)
+            if run_id or earlier.setup.profile == now.setup.profile:
+                if changes := list(_changes(earlier, now)):
+                    raise refusal(earlier, "; ".join(changes))
                 return path
     return None
 
 
-def _last_written(path: Path) -> tuple[int, str]:
-    return path.stat().st_mtime_ns, path.name
-
-
-def require_unchanged(earlier: RunStart, now: RunStart) -> None:
-    if changes := list(_changes(earlier, now)):
-        raise ConfigError(
-            f"run {earlier.run_id} cannot be resumed: {'; '.join(changes)}. "
-            "Undo that, or start again without --aigate-resume"
-        )
+def _candidates(root: Path, now: RunStart, run_id: str | None) -> Iterator[Path]:
+    if run_id:
+        yield from filter(Path.exists, [journal_path(root, run_id)])
+        return
+    for path in reversed(journals(root)):
+        if (found := heading(path)) and (found.scope, found.shard) == (now.scope, now.shard):
+            yield path
 
 
 def _changes(earlier: RunStart, now: RunStart) -> Iterator[str]:
-    old, new = ({case.id: case.hash for case in each.cases} for each in (earlier, now))
-    if differing := sorted(name for name in old | new if old.get(name) != new.get(name)):
-        yield f"the cases changed ({listed(differing)})"
-    if earlier.setup.evaluators_hash != now.setup.evaluators_hash:
-        yield "the evaluators changed"
-    for key in ("repetitions", "high_risk_repetitions", "confirm"):
-        if getattr(earlier.setup, key) != getattr(now.setup, key):
-            yield f"{key} changed"
-    if earlier.policy != now.policy:
-        yield "the rules or waivers changed"
+    if (earlier.scope, earlier.shard) != (now.scope, now.shard):
+        yield "the part of the cases that is run"
+        return
+    yield from differences(earlier, now)
+    if earlier.commit == now.commit and earlier.edits != now.edits:
+        yield "the files that git tracks"
+
+
+def refusal(earlier: RunStart, changes: str) -> ConfigError:
+    return ConfigError(
+        f"run {earlier.run_id} cannot be resumed, since this changed: {changes}. "
+        "Undo that, or start again without --aigate-resume"
+    )

@@ -1,0 +1,148 @@
+"""The recording format: one JSON object on each line, holding one run of one case."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ValidationError
+
+from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.golden.case import Case
+from pytest_aigate.models import NonNegative, Record
+from pytest_aigate.releases.base import Answer
+from pytest_aigate.releases.reading import read_reply
+from pytest_aigate.releases.reply import Reply
+from pytest_aigate.releases.stored import input_hash
+from pytest_aigate.text import as_text, encodable, quoted
+from pytest_aigate.validation import dotted, flaws
+
+FORMAT = 1
+
+
+def _known_format(number: int) -> int:
+    if number != FORMAT:
+        raise ValueError("this recording format is not known; upgrade pytest-aigate")
+    return number
+
+
+def _id(value: object) -> object:
+    """A data frame exports the id 7 as a number, even as 7.0."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if type(value) in (int, float) else value
+
+
+def _in_utc(when: datetime) -> datetime:
+    try:
+        return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
+    except OverflowError:
+        raise ValueError("write a time such as 2026-01-05T12:30:00Z") from None
+
+
+class Row(Record):
+    """The keys of a row that are not its reply."""
+
+    format: Annotated[int, AfterValidator(_known_format)] = FORMAT
+    case_id: Annotated[str, BeforeValidator(_id)]
+    input_hash: str | None = None
+    recorded_at: Annotated[datetime, AfterValidator(_in_utc)] | None = None
+    release_hash: str | None = None
+    """The fingerprint of the release that answered."""
+    deterministic: bool = False
+    turns: list[Any] | None = None
+    """A conversation's replies."""
+    reply: Any = None
+    """The reply, if it is not written beside `case_id`."""
+    error: Any = None
+    erred: bool = False
+    timeout_ms: NonNegative | None = None
+    checks: list[CheckResult] | None = None
+    """The results from before the reply was masked."""
+    expect_hash: str | None = None
+    """What `checks` were made for."""
+
+
+_NOT_OF_THE_REPLY = frozenset({*Row.model_fields, "input"})
+
+
+def numbered_lines(file: Iterable[bytes]) -> Iterator[tuple[int, int, bytes]]:
+    """Each line that is not blank, after its number and its offset."""
+    offset = 0
+    for number, line in enumerate(file, 1):
+        if content := line.removeprefix(codecs.BOM_UTF8).strip():
+            yield number, offset, content
+        offset += len(line)
+
+
+def parse_row(line: bytes) -> tuple[Row, dict[str, Any]]:
+    """The row, and all its keys as written. Raises ValueError."""
+    try:
+        fields = json.loads(line.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("not UTF-8; save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else "too large to read"
+        raise ValueError(f"not JSON ({cause}); write one whole object on each line") from None
+    if not isinstance(fields, dict):
+        raise ValueError("not a JSON object; write one on each line, with no list around them")
+    for key in ("case_id", "output"):
+        if key not in fields and (near := [k for k in fields if k.strip().lower() == key]):
+            raise ValueError(f"{quoted(near[0])} should be written {quoted(key)}")
+    try:
+        return Row.model_validate(fields), fields
+    except ValidationError as error:
+        problems = (
+            f"{dotted(f.path)}: {f.message}".removeprefix(": ") for f in flaws(error, fields)
+        )
+        raise ValueError(encodable("; ".join(problems))) from None
+
+
+def is_for(case: Case, row: Row, fields: dict[str, Any]) -> bool:
+    """A reply to another input says nothing about this case."""
+    if row.input_hash is not None:
+        return row.input_hash == input_hash(case)
+    asked = fields.get("input", case.input)
+    return case.input in (asked, as_text(asked))
+
+
+def answer_in(row: Row, fields: dict[str, Any]) -> Answer:
+    """Raises ValueError or ApplicationError."""
+    error = encodable(as_text(row.error)) if row.error else None
+    if row.turns is not None:
+        replies = [_reply(each) for each in row.turns]
+    elif error:
+        replies = []
+    elif row.reply is not None:
+        replies = [_reply(row.reply)]
+    else:
+        own = {key: value for key, value in fields.items() if key not in _NOT_OF_THE_REPLY}
+        if all(value is None for value in own.values()):
+            raise ValueError('the row has no reply; add "output", or "error" if the call failed')
+        replies = [_reply(own)]
+    return Answer(replies, error, row.erred or bool(error), row.timeout_ms, row.checks)
+
+
+def _reply(value: Any) -> Reply:
+    """A recording may also hold what a live release cannot claim: its status and turn count."""
+    reply = read_reply(value)
+    for key in ("status", "model_turns"):
+        if isinstance(value, dict) and "output" in value and type(value.get(key)) is int:
+            if not 0 <= value[key] < 2**31:
+                raise ValueError(f"{key}: the number is out of range")
+            setattr(reply, key, value[key])
+    return reply
+
+
+def row_line(row: Row, replies: list[Reply], *, conversation: bool) -> str:
+    fields = {"format": FORMAT} | row.model_dump(mode="json", exclude_defaults=True)
+    written = [
+        {"output": each.output} | each.model_dump(mode="json", exclude_defaults=True)
+        for each in replies
+    ]
+    if conversation:
+        return quoted(fields | {"turns": written})
+    return quoted(fields | written[0] if written else fields)

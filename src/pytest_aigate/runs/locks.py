@@ -1,0 +1,39 @@
+"""Marks a file as in use. A lock ends with its process, however that ends."""
+
+from __future__ import annotations
+
+import sys
+import time
+from pathlib import Path
+from typing import IO
+
+_ATTEMPTS = 10
+_PAUSE_S = 0.02
+
+
+def claim(file: IO[bytes]) -> bool:
+    """Lock it until it is closed. This waits out another process's `is_claimed`."""
+    for _ in range(_ATTEMPTS):
+        if _lock(file, exclusive=True):
+            return True
+        time.sleep(_PAUSE_S)
+    return False
+
+
+def is_claimed(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return not _lock(file, exclusive=False)
+    except OSError:
+        return False
+
+
+def _lock(file: IO[bytes], *, exclusive: bool) -> bool:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+        except OSError as error:  # some network file systems cannot lock at all
+            return not isinstance(error, BlockingIOError)
+    return True
