@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_aigate.releases.base import Release
+from pytest_aigate.revisions.release import GitRelease
+from pytest_aigate.runs.release import RunRelease
 
 
 def pytest_aigate_release_kinds() -> list[type[Release[Any]]]:
-    return []
+    return [RunRelease, GitRelease]

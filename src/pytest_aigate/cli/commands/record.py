@@ -1,0 +1,145 @@
+"""`aigate record`: a release's replies as a file, to gate against later."""
+
+from __future__ import annotations
+
+import os.path
+import re
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pytest_aigate.cli.common import (
+    config_option,
+    echo_json,
+    json_option,
+    load_project,
+    profile_option,
+)
+from pytest_aigate.errors import ConfigError, RunStopped
+
+if TYPE_CHECKING:
+    from pytest_aigate.calling.caller import Caller
+    from pytest_aigate.runs.record import Outcome
+
+
+@click.command()
+@click.argument("release", metavar="REL")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Default: recordings/REL.jsonl, beside gate.toml.",
+)
+@click.option(
+    "--runs",
+    type=click.IntRange(1, 100),
+    help="Runs of each case. Default: 5, or 1 for a deterministic release.",
+)
+@click.option("--resume", is_flag=True, help="Record only what the file lacks, such as new cases.")
+@click.option("--replace", is_flag=True, help="Record everything again.")
+@click.option("--concurrency", type=click.IntRange(1, 1024), help="Calls in flight.")
+@click.option("--dataset", metavar="ID[@VERSION]", multiple=True, help="This dataset only.")
+@config_option
+@profile_option
+@json_option
+def command(
+    release: str,
+    output: Path | None,
+    runs: int | None,
+    resume: bool,
+    replace: bool,
+    concurrency: int | None,
+    dataset: tuple[str, ...],
+    config: Path | None,
+    profile: str | None,
+    as_json: bool,
+) -> None:
+    """Store a release's replies to the golden cases, to use as a baseline that costs nothing.
+
+    \b
+      aigate record production
+      pytest --aigate-baseline=recorded:recordings/production.jsonl
+    """
+    import asyncio
+
+    from pytest_aigate.runs.record import RecordingSession, release_to_record
+    from pytest_aigate.runs.recording_file import RecordingFile
+
+    if resume and replace:
+        raise ConfigError("--resume and --replace contradict each other; pass one")
+    given = {"concurrency": concurrency, "datasets": list(dataset)}
+    project = load_project(config, profile, {key: value for key, value in given.items() if value})
+    named = release_to_record(project, release)
+    name = re.sub(r"[^\w.-]+", "-", named.name).removesuffix(".jsonl").strip("-.")[:100]
+    path = output or project.root / "recordings" / f"{name}.jsonl"
+    file = RecordingFile(path, project.cases, resume=resume, replace=replace)
+    quiet = not sys.stderr.isatty()
+    bar = click.progressbar(length=len(project.cases), file=sys.stderr, hidden=quiet, show_pos=True)
+    session = RecordingSession(project, named, file, runs, lambda: bar.update(1))
+    try:
+        with bar, _finishing_calls_when_interrupted(session.caller):
+            asyncio.run(session.record())
+    except KeyboardInterrupt:
+        pass  # every reply that came is in the draft
+    except OSError as error:
+        raise ConfigError(f"{error.filename or path}: {error.strerror}") from None
+    outcome = session.outcome()
+    if as_json:
+        echo_json(outcome.model_dump(mode="json"))
+    else:
+        _tell(outcome, os.path.relpath(outcome.path, project.root))
+    raise SystemExit(int(not outcome.complete))
+
+
+@contextmanager
+def _finishing_calls_when_interrupted(caller: Caller) -> Iterator[None]:
+    """The calls in flight are paid for, so the first signal waits for them."""
+
+    def interrupted(*_: object) -> None:
+        for each in before:
+            signal.signal(each, signal.default_int_handler)
+        caller.stopped = caller.stopped or RunStopped("RUN_INTERRUPTED", "it was interrupted")
+        os.write(2, b"\nWaiting for the calls in flight. Press Ctrl-C again to give them up.\n")
+
+    before: dict[int, Any] = {}
+    for each in (signal.SIGINT, signal.SIGTERM):
+        before[each] = signal.signal(each, interrupted)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _tell(outcome: Outcome, from_root: str) -> None:
+    from pytest_aigate.gate.figures import money
+    from pytest_aigate.reports.terminal import fit_encoding
+    from pytest_aigate.text import counted, listed, printable
+
+    spent = outcome.spending
+    cost = f", cost {money(sum(spent.cost.values()))}" if spent.cost and not spent.unpriced else ""
+    lines = [
+        f"Recorded {counted(outcome.added, 'run')} of {outcome.release} "
+        f"({counted(sum(spent.calls.values()), 'call')}{cost})."
+    ]
+    if outcome.failed:
+        lines.append(f"It crashed or timed out in {outcome.failed:,}; those are stored as failed.")
+    if outcome.masked:
+        lines.append(f"Something was masked in {outcome.masked:,}; those keep today's results.")
+    if outcome.complete:
+        lines.append(f"{os.path.relpath(outcome.path)} covers {counted(outcome.cases, 'case')}:")
+        lines.append(f"  pytest --aigate-baseline={shlex.quote(f'recorded:{from_root}')}")
+    else:
+        lacking = outcome.lacking
+        lines.append(f"Runs are lacking for {counted(len(lacking), 'case')}: {listed(lacking)}")
+        lines += [f"Cause: {outcome.cause}"] if outcome.cause else []
+        if outcome.path.exists():
+            lines.append(f"What there is so far is in {os.path.relpath(outcome.path)}.")
+        lines.append("Continue with --resume.")
+    click.echo(fit_encoding(printable("\n".join(lines))))

@@ -1,0 +1,97 @@
+"""A release that is the candidate of a stored run."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pytest_aigate.errors import ConfigError
+from pytest_aigate.gate.records import ReleaseInfo, Stop
+from pytest_aigate.golden.case import Case
+from pytest_aigate.models import Text
+from pytest_aigate.releases.base import Answer, ReleaseSettings
+from pytest_aigate.releases.stored import StoredInFile, input_hash, kept_checks
+from pytest_aigate.running.results import CaseResult, Run
+from pytest_aigate.runs.journal import open_journal, parse_entry, runs_folder
+from pytest_aigate.runs.store import find_run, is_going, latest_pass
+from pytest_aigate.text import digest
+
+
+class RunSettings(ReleaseSettings):
+    id: Text
+    """A stored run's id, the path of its journal, or `latest`: the last that ended in PASS."""
+
+
+class RunRelease(StoredInFile[RunSettings]):
+    kind = "run"
+    settings_model = RunSettings
+    short_form = "run:ID"
+
+    @classmethod
+    def parse_short_form(cls, text: str) -> dict[str, Any] | None:
+        return {"id": text.removeprefix("run:")} if text.startswith("run:") else None
+
+    def path(self) -> Path:
+        return self._journal
+
+    @cached_property
+    def _journal(self) -> Path:
+        name = self.settings.id
+        found = latest_pass(self.root) if name == "latest" else find_run(self.root, name)
+        if found is None:
+            raise ConfigError(
+                f"run:latest: no complete run in {runs_folder(self.root)} ended in PASS; gate "
+                "against another baseline first, or in CI restore that folder from a cache"
+            )
+        if is_going(found):
+            raise ConfigError(
+                f"run:{name} is {found.stem}, which is still going; name a finished run, "
+                "or use run:latest"
+            )
+        return found.resolve()
+
+    def manifest(self) -> dict[str, str]:
+        return self._manifest
+
+    def _index(self, cases: dict[str, Case]) -> None:
+        start, lines = open_journal(self.path())
+        used: list[ReleaseInfo] = []
+        for line in lines:
+            if (name := line.case_id) is not None and (name not in cases or name in self._places):
+                continue  # as in the run's own report, a case's first finished result stands
+            match line.entry():
+                case CaseResult(missing=None) as result if case := cases.get(result.id):
+                    if result.input_hash == input_hash(case):
+                        for position, run in enumerate(_usable(result)):
+                            self._found(case, line.offset, position, failed=run.error is not None)
+                case ReleaseInfo(side="candidate") as info:
+                    used.append(info)
+                case Stop(reason="MANIFEST_MISMATCH" | "BAD_SHARDS" as reason):
+                    raise ConfigError(
+                        f"run {start.run_id} ended in {reason}, so its replies may be another "
+                        "release's; name another run"
+                    )
+        if not used:
+            raise ConfigError(f"run {start.run_id} holds no replies; name another run")
+        if all(each.deterministic for each in used):
+            self._inherit_determinism()
+        # The replies are older than the run if its candidate was itself stored.
+        ages = [each.stored_at if each.stored else start.started_at for each in used]
+        self._stored_at = min(filter(None, ages), default=None)
+        own = {"stored_run": start.run_id, "content_hash": digest(start.started_at)}
+        self._manifest = used[0].declared | used[0].manifest | own
+
+    def _read(self, line: bytes, case: Case, position: int) -> Answer:
+        result = parse_entry(line)
+        if not isinstance(result, CaseResult) or result.id != case.id:
+            raise LookupError(case.id)
+        run = _usable(result)[position]
+        checks = kept_checks(case, run.checks, result.expect_hash) if run.masked else None
+        timeout_ms = None if run.error is None else run.latency_ms
+        return Answer(run.replies, run.error, run.erred, timeout_ms, checks)
+
+
+def _usable(result: CaseResult) -> list[Run]:
+    """A case has later runs only if it was in trouble, so those would not be a fair sample."""
+    return [run for run in result.runs("candidate", "screening") if not run.reused]
