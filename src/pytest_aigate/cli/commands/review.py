@@ -1,0 +1,83 @@
+"""`aigate review`: a person decides what the gate left open."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pytest_aigate.cli.commands.regate import report_dir_option
+from pytest_aigate.cli.common import config_option, echo_json, json_option
+from pytest_aigate.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pytest_aigate.gate.records import Ruling
+
+
+@click.command()
+@click.argument("run")
+@click.option("--accept", metavar="NAME", multiple=True, help="A case or a rule that is fine.")
+@click.option("--reject", metavar="NAME", multiple=True, help="A case or a rule that is not.")
+@click.option("--prefer", metavar="CASE", multiple=True, help="A comparison the candidate wins.")
+@click.option("--reason", default="", help="Why. Required with the three options above.")
+@click.option("--by", default="", help="Who decides. Default: git's user.name, else the login.")
+@click.option("--list", "only_list", is_flag=True, help="Show what is open, and change nothing.")
+@click.option("--show-text", is_flag=True, help="Show answers even where text is hidden.")
+@config_option
+@report_dir_option
+@json_option
+def command(
+    run: str,
+    accept: tuple[str, ...],
+    reject: tuple[str, ...],
+    prefer: tuple[str, ...],
+    reason: str,
+    by: str,
+    only_list: bool,
+    show_text: bool,
+    config: Path | None,
+    report_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Decide on a run's undecided cases and on its violations at review level.
+
+    With no option it asks about each in turn. It then gives the run its new verdict, and exits with
+    that verdict's status. RUN is a run's id or the start of one, `last`, or the path of a journal.
+
+    \b
+      aigate review last
+      aigate review last --accept max_cost_regression --reason "Agreed with finance"
+    """
+    from pytest_aigate.reports.announce import announce
+    from pytest_aigate.review.session import Review, reviewer
+    from pytest_aigate.review.stored_run import StoredRun, writing
+    from pytest_aigate.review.walk import Display, walk
+
+    named: dict[Ruling, tuple[str, ...]] = {"accept": accept, "reject": reject, "prefer": prefer}
+    rulings = {name: outcome for outcome, names in named.items() for name in names}
+    if twice := [name for each, names in named.items() for name in names if rulings[name] != each]:
+        raise ConfigError(f"'{twice[0]}' is given two outcomes; choose one")
+    if rulings and only_list:
+        raise ConfigError("--list changes nothing; leave it out to decide")
+    if bool(rulings) != bool(reason.strip()):
+        raise ConfigError("give --reason together with --accept, --reject or --prefer")
+
+    stored = StoredRun.open(run, config, None, report_dir)
+    review, display = Review(stored), Display(stored.project.privacy, show_text)
+    asks = not (rulings or only_list or as_json)
+    with writing():
+        if rulings:
+            review.rule_on_named(rulings, by.strip() or reviewer(), reason.strip())
+        elif asks:
+            walk(review, display, by.strip() or reviewer())
+        saved = review.save() if rulings or asks else []
+    report = stored.publish(review.report) if saved else review.report
+    if as_json:
+        echo_json(display.as_json(review))
+    else:
+        if saved:
+            click.echo()
+            announce(report, stored.report_dir, stored.project.root)
+        display.closing(review, saved, in_full=only_list)
+    raise SystemExit(report.exit_status if report.verdict else 1)
