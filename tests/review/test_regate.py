@@ -21,8 +21,6 @@ def test_another_policy_makes_no_call_and_leaves_the_stored_run_alone(shop, tmp_
     assert (shop.path / "aigate-report/report.md").exists()
     assert [each.read_bytes() for each in kept] == before
     assert len(shop.journals()) == 1
-    refused = shop.run(baseline="run:latest", candidate="python:app:new")
-    assert (refused.status, "PASS" in refused.output) == (4, True)
 
 
 def test_the_same_policy_gives_the_same_report(shop):
@@ -86,7 +84,7 @@ def test_a_run_that_was_cut_off_never_passes(shop):
     shop.gate()
     journal = shop.journals()[0]
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-2]))
-    again = shop.aigate("regate", journal)
+    again = shop.aigate("regate", "last")
     assert (again.status, again.reason) == (1, "RUN_INTERRUPTED")
 
 

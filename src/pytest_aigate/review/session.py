@@ -103,7 +103,8 @@ class Review:
         return not decided and self.ledger.summaries[case].doubts is not None
 
     def open_items(self) -> list[Item]:
-        return list(filter(self.is_open, [*self.answers, *self.violations]))
+        items: list[Item] = [*self.answers, *self.violations]
+        return list(filter(self.is_open, items))
 
     def rule_on(self, item: Item, outcome: Ruling, by: str, reason: str) -> None:
         if isinstance(item, Answer):
