@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from pydantic import JsonValue
 
+from pytest_aigate.calling.together import together
 from pytest_aigate.config.settings import Settings
-from pytest_aigate.evaluators.base import Evaluator, Sample
+from pytest_aigate.evaluators.base import Caveat, Evaluator, Sample
 from pytest_aigate.evaluators.result import CheckResult
-from pytest_aigate.judge import prompts
+from pytest_aigate.judge import approvals, prompts
 from pytest_aigate.judge.client import Judge, judges
-from pytest_aigate.judge.panel import Opinion, combined, together
+from pytest_aigate.judge.panel import Opinion, combined
 from pytest_aigate.judge.settings import JUDGE, judge_settings
 from pytest_aigate.models import Key
 from pytest_aigate.text import digest
@@ -55,3 +56,21 @@ class Judged(Evaluator[E]):
             if len(table.members) > 1:
                 manifest["combine"] = table.combine
         return manifest
+
+    def subject(self, expected: E, task_type: str | None, settings: Settings) -> str:
+        """The name of what one calibration covers."""
+        return self.key
+
+    def manifest_hash(self, subject: str, settings: Settings) -> str:
+        return digest([subject, self.version, self.manifest(settings)])
+
+    def caveats(
+        self, settings: Settings, uses: Iterable[tuple[E, str | None]] = ()
+    ) -> Iterable[Caveat]:
+        if settings[JUDGE] is None:
+            return []
+        subjects = {self.subject(expected, task_type, settings) for expected, task_type in uses}
+        return [
+            approvals.caveat(subject, self.manifest_hash(subject, settings), settings)
+            for subject in sorted(subjects or {self.key})
+        ]

@@ -5,9 +5,24 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_aigate.evaluators.base import Evaluator
+from pytest_aigate.judge.facts import Facts, ForbiddenFacts
 from pytest_aigate.judge.grading import RubricCheck
+from pytest_aigate.judge.grounding import ContextPrecision, ContextRecall, Faithfulness
+from pytest_aigate.judge.meaning import AnswerCorrectness, AnswerRelevancy, Similar
+from pytest_aigate.judge.pairwise import Pairwise
 
-_EVALUATORS = (RubricCheck(),)
+_EVALUATORS: tuple[Evaluator[Any], ...] = (
+    RubricCheck(),
+    Facts(),
+    ForbiddenFacts(),
+    Faithfulness(),
+    AnswerRelevancy(),
+    AnswerCorrectness(),
+    ContextPrecision(),
+    ContextRecall(),
+    Pairwise(),
+    Similar(),
+)
 
 
 def pytest_aigate_evaluators() -> list[Evaluator[Any]]:

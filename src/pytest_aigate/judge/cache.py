@@ -13,13 +13,14 @@ from typing import Any
 from pytest_aigate.calling.resources import Resources
 from pytest_aigate.calling.spending import Tab
 from pytest_aigate.files import self_ignoring_folder, write_whole
+from pytest_aigate.runs.journal import STATE_FOLDER
 
 _FORMAT = "v1"
 
 
 def cache_folder(root: Path) -> Path:
     """One file for each reply, whose modification time is when it was last used."""
-    return root / ".aigate" / "cache"
+    return root / STATE_FOLDER / "cache"
 
 
 class Cache:
@@ -78,7 +79,8 @@ class Cache:
         path = self._path(key)
         try:
             if not path.parent.is_dir():
-                self_ignoring_folder(cache_folder(self._root))
+                self_ignoring_folder(self._root / STATE_FOLDER)
+                cache_folder(self._root).mkdir(0o700, exist_ok=True)  # reasons quote users' text
                 path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, json.dumps(value))
         except OSError:

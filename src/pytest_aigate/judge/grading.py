@@ -131,7 +131,8 @@ class RubricCheck(Judged[ExpectedRubric]):
         reasons.append(f"scored {score:.3g} of 5, and needs {minimum:g}")
         for key in weakest:
             floor = f", below its minimum of {dimensions[key].min_score:g}" if short else ""
-            label = f"{key} scored {grades[key]['score']}{floor}: " if key else ""
+            title = key if name else quoted(dimensions[key].description)
+            label = f"{title} scored {grades[key]['score']}{floor}: " if key else ""
             reasons.append(label + grades[key]["reason"])
         metrics = {"mean_score": score, "lowest_score": score}
         if name:
@@ -164,6 +165,19 @@ class RubricCheck(Judged[ExpectedRubric]):
         named = {GENERAL: general()} | (settings[RUBRICS] or {})
         hashes: Any = {name: digest([each.text, each.model_dump()]) for name, each in named.items()}
         return super().manifest(settings) | {"rubrics": hashes}
+
+    def subject(self, expected: ExpectedRubric, task_type: str | None, settings: Settings) -> str:
+        """Each named rubric is calibrated by itself, and all sentences together."""
+        with suppress(ConfigError):
+            if name := chosen_rubric(expected, task_type, settings)[0]:
+                return f"{self.key} {name}"
+        return self.key
+
+    def manifest_hash(self, subject: str, settings: Settings) -> str:
+        """Editing one rubric leaves the others calibrated."""
+        manifest: dict[str, Any] = self.manifest(settings)
+        rubric = manifest.pop("rubrics").get(subject.partition(" ")[2])
+        return digest([subject, self.version, manifest, rubric])
 
 
 def _question(rubric: Rubric, sample: Sample) -> Question:

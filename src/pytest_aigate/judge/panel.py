@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 from typing import Any, TypeVar
 
-from pytest_aigate.errors import RunStopped
 from pytest_aigate.evaluators.result import CheckResult, Outcome
 
 T = TypeVar("T")
@@ -77,14 +75,3 @@ def combined(opinions: Sequence[Opinion], models: Sequence[str], by: str) -> Che
 
 
 _VERBS = {"passed": "passes it", "failed": "fails it", "not_applicable": "abstains"}
-
-
-async def together(pending: Iterable[Awaitable[T]]) -> list[T]:
-    """Like gather, but no call is left running, unaccounted for, when one of them fails."""
-    waiting = list(pending)
-    if len(waiting) == 1:
-        return [await waiting[0]]
-    outcomes = await asyncio.gather(*waiting, return_exceptions=True)
-    if errors := [each for each in outcomes if isinstance(each, BaseException)]:
-        raise next((each for each in errors if isinstance(each, RunStopped)), errors[0])
-    return [each for each in outcomes if not isinstance(each, BaseException)]

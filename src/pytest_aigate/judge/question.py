@@ -41,7 +41,11 @@ class Question:
 
 
 def request_text(sample: Sample) -> str:
-    given = sample.input
+    return transcript(sample.input)
+
+
+def transcript(given: object) -> str:
+    """Chat messages as a dialogue, text as it is, and anything else as JSON."""
     if isinstance(given, list) and chat.is_message_list(given):
         return "\n\n".join(map(_turn, given))
     return as_text(given)
@@ -66,12 +70,16 @@ def last_question(sample: Sample) -> str:
 
 
 def answer_text(reply: Reply) -> str:
+    return with_structure(reply.output, reply.structured_output)
+
+
+def with_structure(output: str, structured_output: object) -> str:
     """The output, and any structured output that it does not already spell out."""
-    if reply.structured_output is None:
-        return reply.output
-    structured = quoted(reply.structured_output)
-    same = "".join(structured.split()) == "".join(reply.output.split())
-    return reply.output if same else f"{reply.output}\n\n{structured}".lstrip()
+    if structured_output is None:
+        return output
+    structured = quoted(structured_output)
+    same = "".join(structured.split()) == "".join(output.split())
+    return output if same else f"{output}\n\n{structured}".lstrip()
 
 
 def passages(reply: Reply) -> list[str]:

@@ -1,0 +1,96 @@
+import pytest
+from support.judged import by_words, material
+from support.server import completion
+
+PAIRWISE = {"pairwise": True}
+BETTER, PLAIN = "A better answer.", "An answer."
+
+
+def biased(request):
+    """It prefers whichever answer comes first when either is a `toss-up`."""
+    if b"toss-up" in request.body:
+        return completion({"reason": "The first.", "better": "A"})
+    return by_words(request)
+
+
+def compare(bench, *, won=0, lost=0, tied=0, undecided=0, **case):
+    bench.answer = biased
+    pairs = [(BETTER, PLAIN)] * won + [(PLAIN, BETTER)] * lost + [(PLAIN, PLAIN)] * tied
+    return bench.gate(
+        PAIRWISE, *zip(*pairs, *[("toss-up", PLAIN)] * undecided, strict=True), **case
+    )
+
+
+def test_both_orders_are_asked_with_the_criterion(bench):
+    bench.gate({"pairwise": "Shorter wins."}, ["New."], ["Old."])
+    orders = {(each["answer_A"], each["answer_B"]) for each in bench.asked()}
+    assert orders == {("Old.", "New."), ("New.", "Old.")}
+    assert "Shorter wins." in bench.requests[0].json["messages"][0]["content"]
+
+
+def test_identical_outputs_tie_with_no_call(bench):
+    outcome = compare(bench, tied=2)
+    assert (outcome.verdict, outcome.case("c0")["winner"], bench.requests) == ("PASS", "tie", [])
+
+
+@pytest.mark.parametrize("choices", [("A", "A"), ("B", "B"), ("B", "tie")])
+def test_orders_that_disagree_are_never_a_win(bench, choices):
+    def answer(request):
+        return completion(
+            {"reason": "", "better": choices[material(request)["answer_A"] == "New."]}
+        )
+
+    bench.answer = answer
+    outcome = bench.gate(PAIRWISE, ["New."], ["Old."])
+    assert outcome.case("c0")["winner"] == "undecided"
+    rates = outcome.report["slices"]["all"]["candidate"]
+    assert (rates["candidate_win_rate"], rates["baseline_win_rate"]) == (0, 0)
+    assert (outcome.verdict, outcome.status) == ("NEEDS_REVIEW", 2)
+
+
+@pytest.mark.parametrize(
+    ("cases", "violations"),
+    [
+        ({"lost": 12, "won": 1}, [("max_baseline_win_rate", "all", "FAIL")]),
+        ({"lost": 5, "won": 4}, []),
+        ({"won": 9, "undecided": 1}, []),
+        ({"won": 7, "undecided": 3}, [("max_review_rate", "all", "NEEDS_REVIEW")]),
+        (
+            {"lost": 5, "tied": 15, "undecided": 4},
+            [("max_baseline_win_rate", "all", "NEEDS_REVIEW")],
+        ),
+        ({"won": 9, "undecided": 1, "risk": "high"}, [("high_risk", "all", "NEEDS_REVIEW")]),
+    ],
+)
+def test_the_default_rules(bench, cases, violations):
+    assert compare(bench, **cases).violations == violations
+
+
+@pytest.mark.parametrize(
+    ("least", "verdict"), [(0.5, "PASS"), (0.6, "NEEDS_REVIEW"), (0.7, "FAIL")]
+)
+def test_undecided_cases_matter_only_where_they_could_change_a_rule(bench, least, verdict):
+    bench.configure(more=f"[gate]\nmin_candidate_win_rate = {least}")
+    assert compare(bench, won=5, tied=4, undecided=1).verdict == verdict
+
+
+def test_position_bias_is_reported(bench):
+    outcome = compare(bench, won=3, tied=2, undecided=1)
+    expected = {"comparisons": 4, "orders_agree": 0.75, "first": 0.25, "second": 0}
+    assert outcome.report["position_bias"] == expected
+    assert "Position bias" in outcome.output
+
+
+def test_conversations_that_parted_early_are_compared_whole(bench):
+    bench.project.write(
+        "app.py",
+        """
+        def old(said): return "Bye." if len(said) > 1 else "Hello."
+        def new(said): return "Bye." if len(said) > 1 else "A better hello."
+        """,
+    )
+    bench.project.cases(
+        [{"id": "a", "turns": [{"input": "Hi"}, {"input": "Ok"}], "expect": PAIRWISE}]
+    )
+    outcome = bench.project.run(baseline="python:app:old", candidate="python:app:new")
+    assert outcome.case("a")["winner"] == "candidate"
