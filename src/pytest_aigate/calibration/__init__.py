@@ -1,0 +1,1 @@
+"""Measures a judge against people, and gathers their labels."""

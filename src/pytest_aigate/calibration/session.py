@@ -1,0 +1,93 @@
+"""One `aigate calibrate`: read the rows, judge those that need it, measure, and keep the result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_aigate.calibration.measure import Figures, measure
+from pytest_aigate.calibration.rows import Row, read_rows, refuse
+from pytest_aigate.errors import ConfigError, RunStopped
+from pytest_aigate.judge.approvals import calibration_path
+from pytest_aigate.privacy import Privacy
+from pytest_aigate.text import clip, counted
+
+if TYPE_CHECKING:
+    from pytest_aigate.project import Project
+
+_RECORDED = (
+    "Recorded verdicts say nothing sure about the judge in gate.toml, so this result is not kept."
+)
+
+
+def calibrate(
+    path: Path,
+    load_project: Callable[[], Project],
+    *,
+    key: str | None,
+    rubric: str | None,
+    live: bool,
+    pass_mark: float | None,
+) -> Figures:
+    """The figures, fit to print. Raises ConfigError, or RunStopped when the judge cannot go on."""
+    from pytest_aigate.calibration.live import LiveCalibration
+
+    if rubric and key not in (None, "rubric"):
+        raise ConfigError(f"--rubric goes with the rubric check, not with {key}; drop one option")
+    rows = read_rows(path)
+    to_judge = [row for row in rows if live or (_has_texts(row) and not any(_recorded(row)))]
+    if not to_judge:
+        why = "it has neither `judge` nor `output`; add the verdict, or the texts to judge"
+        refuse([f"{row.place}: {why}" for row in rows if row.judge is None and row.human])
+        if key or rubric:
+            raise ConfigError("--check and --rubric are for judging now; add --live, or drop them")
+        figures = measure(rows, pass_mark)
+        figures.notes.append(_RECORDED)
+        return Privacy().masked(figures)
+
+    project = load_project()
+    privacy = project.privacy
+    calibration = LiveCalibration(project, to_judge, key, rubric)
+
+    def shown(detail: str) -> str:
+        return "" if privacy.hides_text else f" ({clip(privacy.mask(detail), 500)})"
+
+    try:
+        judged = calibration.run()
+    except RunStopped as stop:
+        message = privacy.mask(str(stop)).removesuffix(", then continue with --aigate-resume")
+        raise RunStopped(stop.reason, message + (stop.detail and shown(stop.detail))) from None
+    failed = next((row for row in judged if row.judge == [None]), None)
+    if failed and all(row.judge == [None] for row in judged):
+        raise RunStopped("JUDGE_UNAVAILABLE", f"no row could be judged{shown(failed.reason)}")
+
+    by_id = {row.id: row for row in judged}
+    figures = measure([by_id.get(row.id, row) for row in rows], pass_mark)
+    calls = counted(calibration.spending.calls.get("judge", 0), "call")
+    cost = calibration.spending.cost.get("judge")
+    figures.check = calibration.check.key
+    figures.notes.append(
+        f"Judged now by {figures.check}, in {calls}{f' costing {cost:.4g}' if cost else ''}."
+    )
+    if failed:
+        figures.notes.append(f"The first row with no verdict is {failed.id}{shown(failed.reason)}.")
+    if any(row.human and row.id not in by_id for row in rows):
+        figures.notes.append(f"{_RECORDED} --live judges every row.")
+    else:
+        figures.kept = calibration.keep(judged, pass_mark)
+        name = calibration_path(project.settings).name
+        figures.notes += [
+            f"Kept in {name}: {each.subject} is {'' if each.calibrated else 'not '}calibrated. "
+            "Commit that file."
+            for each in figures.kept
+        ]
+    return privacy.shared(privacy.masked(figures))
+
+
+def _has_texts(row: Row) -> bool:
+    return bool(row.human) and ("output" in row.texts or "output_a" in row.texts)
+
+
+def _recorded(row: Row) -> list[bool]:
+    return [each is not None for each in row.judge or ()]
