@@ -206,8 +206,8 @@ class TestDeadJudge:
     def assert_stops_early(self, bench):
         outcome = bench.gate(POLITE, ["x"] * 100)
         assert (outcome.verdict, outcome.reason) == ("ERROR", "JUDGE_UNAVAILABLE")
-        reached = [each for each in bench.project.results().values() if "spending" in each]
-        assert 0 < len(reached) < 60
+        tabs = [each.get("spending", {}) for each in bench.project.results().values()]
+        assert 0 < sum("calls" in each for each in tabs) < 60
 
     @pytest.mark.parametrize("response", [Response("no such model", 404), completion("Hello!")])
     def test_one_that_answers_and_never_usably(self, bench, response):

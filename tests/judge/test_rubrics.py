@@ -87,7 +87,8 @@ def test_true_chooses_by_task_type_and_else_general(bench, task_type, names):
         "dimensions = { accuracy = 3, tone = 1 }",
         'dimensions = [{ name = "accuracy", weight = 3 }, "tone"]',
         '[[rubrics.r.dimensions]]\nname = "accuracy"\nweight = 0.75\n'
-        'anchors = ["a", "b", "c", "d", "e"]\n[[rubrics.r.dimensions]]\nname = "tone"\nweight = 0.25',
+        'anchors = ["a", "b", "c", "d", "e"]\n'
+        '[[rubrics.r.dimensions]]\nname = "tone"\nweight = 0.25',
     ],
 )
 def test_ways_to_write_dimensions(bench, dimensions):
