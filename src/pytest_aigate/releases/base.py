@@ -119,6 +119,9 @@ class Release(Generic[S]):
     def open(self, cases: Sequence[Case]) -> None:
         """Get ready, or raise ConfigError. Both releases are opened before either is called."""
 
+    async def start(self) -> None:
+        """Finish getting ready after `open`, on the event loop of `call`, or raise ConfigError."""
+
     async def call(self, call: Call) -> object:
         """Return text or a reply object. Any exception but InfrastructureError fails the run."""
         raise NotImplementedError

@@ -22,8 +22,8 @@ from pytest_aigate.errors import (
 from pytest_aigate.evaluators.base import Expect
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import version_only
-from pytest_aigate.releases.base import Answer, Call, Side, StoredRelease
-from pytest_aigate.releases.hosted import Host
+from pytest_aigate.releases.base import Answer, Call, Release, Side, StoredRelease
+from pytest_aigate.releases.hosted import Host, HostEnded
 from pytest_aigate.releases.reading import parse_body, read_reply
 from pytest_aigate.releases.reply import Reply, Usage
 from pytest_aigate.releases.resolve import NamedRelease
@@ -52,7 +52,7 @@ class Answerer:
         host: Host | None = None,
     ) -> None:
         self.side, self.release = side, named.release
-        self._ask = partial(host.answer, self.release) if host else self.release.answer
+        self._ask = partial(_through, host, self.release) if host else self.release.answer
         self._caller, self._before, self._after = caller, before, after
         self._endpoint = caller.endpoint(side, f"the {side} ({named.name})", self.release.settings)
         self._known = self.release.manifest()
@@ -167,6 +167,14 @@ class Answerer:
                     f"'{case.id}' was answered with {version_only(echoed[key])}; deploy the "
                     "declared release, or correct its manifest in gate.toml",
                 )
+
+
+async def _through(host: Host, release: Release[Any], call: Call) -> Reply:
+    try:
+        return await host.answer(release, call)
+    except HostEnded:
+        message = "the process that makes the calls crashed; continue with --aigate-resume"
+        raise RunStopped("WORKER_CRASHED", message) from None
 
 
 def _accepted(status: int, expects: list[Expect]) -> bool:

@@ -72,6 +72,7 @@ class Engine:
                 return self._host
         release.open(cases)
         self._open.append(release)
+        asyncio.run_coroutine_threadsafe(release.start(), self._loop).result()
         return None
 
     def submit(self, case: Case, waived: frozenset[str] = frozenset()) -> Future[CaseResult]:

@@ -14,7 +14,7 @@ from pytest_aigate.errors import CallError, RunStopped
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Side
-from pytest_aigate.releases.recorded import expect_hash, input_hash
+from pytest_aigate.releases.stored import expect_hash, input_hash
 from pytest_aigate.running.answering import Answerer
 from pytest_aigate.running.diagnosis import diagnose
 from pytest_aigate.running.results import CaseResult, Fault, Pair, Run
