@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
 from pytest_aigate.gate.statistics import mean, nearest_rank
 from pytest_aigate.gate.view import View
@@ -30,7 +33,7 @@ class Measures:
             if seen and (values := seen.values.get(source)):
                 if None not in values:
                     series[view.info.id] = values
-                elif known := tuple(value for value in values if value is not None):
+                elif known := _known(values):
                     series[view.info.id] = known
         return series  # type: ignore[return-value]
 
@@ -51,8 +54,21 @@ class Measures:
 
     def value(self, metric: Metric, side: Side) -> float | None:
         """None if nothing measured it, or if a reply lacked its part."""
-        series = self.series(metric, side)
-        return summarise(metric, list(series.values())) if series else None
+        return summarise(metric, list(self.series(metric, side).values()))
+
+    def figures(self, side: Side) -> dict[str, float]:
+        """The value of every metric that has one, from one pass over the cases."""
+        columns: dict[str, list[Any]] = defaultdict(list)
+        for view in self.views:
+            if seen := view.side(side):
+                for source, values in seen.values.items():
+                    columns[source].append(values)
+        for source, column in columns.items():
+            if None in chain.from_iterable(column):
+                columns[source] = list(filter(None, map(_known, column)))
+        columns[COMPOSITE.name] = list(self._composite(side).values())
+        found = ((m.name, summarise(m, columns.get(m.source, ()))) for m in self.metrics.values())
+        return {name: value for name, value in found if value is not None}
 
     def _composite(self, side: Side) -> Series:
         """Per-case terms whose mean is the weighted mean of the slice's metrics."""
@@ -81,16 +97,25 @@ class Measures:
         return composite
 
 
+def _known(values: Sequence[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
 def _scaled(metric: Metric, value: float) -> float:
     return (value - metric.worst) / (metric.best - metric.worst)
 
 
 def summarise(metric: Metric, cases: Sequence[Sequence[float]]) -> float | None:
-    if metric.method in ("percentile", "lowest", "count"):
-        values = [value for case in cases for value in case]
-        total = math.fsum(values)
-        if metric.method == "count" or math.isnan(total):
-            return None if math.isnan(total) else total
-        return min(values) if metric.method == "lowest" else nearest_rank(values, metric.quantile)
-    value = mean([case[0] if len(case) == 1 else mean(case) for case in cases])
-    return None if math.isnan(value) else value
+    values = list(chain.from_iterable(cases))
+    total = math.fsum(values)
+    if math.isnan(total) or not values:
+        return None
+    if metric.method == "count":
+        return total
+    if metric.method == "lowest":
+        return min(values)
+    if metric.method == "percentile":
+        return nearest_rank(values, metric.quantile)
+    if len(set(map(len, cases))) == 1:  # the usual case, and much the quickest
+        return total / len(values)
+    return mean(list(map(mean, cases)))

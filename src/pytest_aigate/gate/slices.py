@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 from pytest_aigate.gate import statistics as stats
 from pytest_aigate.gate.comparisons import Drop
@@ -13,8 +14,10 @@ from pytest_aigate.gate.policy import Rule
 from pytest_aigate.gate.report import CaseReport, Change, Counts, PassRateChange, SliceReport
 from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.gate.tally import LOSSES_FOR_A_SUSPECT, Tally
-from pytest_aigate.metrics import COMPOSITE
-from pytest_aigate.releases.base import SIDES, Side
+from pytest_aigate.releases.base import SIDES
+
+_ALL_FIELDS = set(CaseReport.model_fields)
+_counts = cache(Counts)
 
 
 def slice_report(name: str, book: Rulebook) -> SliceReport:
@@ -23,13 +26,8 @@ def slice_report(name: str, book: Rulebook) -> SliceReport:
     finished = [view for view in views if not view.missing]
     measures = Measures(finished, ledger.metrics, ledger.start.policy.weights)
 
-    def figures(side: Side) -> dict[str, float]:
-        seen = {key for view in finished if (of_side := view.side(side)) for key in of_side.values}
-        seen = (seen | {COMPOSITE.name}) - {"baseline_error_rate"}
-        metrics = [metric for metric in ledger.metrics.values() if metric.source in seen]
-        return {m.name: value for m in metrics if (value := measures.value(m, side)) is not None}
-
-    candidate = figures("candidate")
+    candidate = measures.figures("candidate")
+    candidate.pop("baseline_error_rate", None)  # the baseline's own error_rate shows it
     if views:
         lost = sum(
             each.missing is not None and each.missing.kind == "evaluator" for each in summaries
@@ -44,7 +42,7 @@ def slice_report(name: str, book: Rulebook) -> SliceReport:
     return SliceReport(
         cases=len(views),
         missing=len(views) - len(finished),
-        baseline=figures("baseline") if ledger.has_baseline else None,
+        baseline=measures.figures("baseline") if ledger.has_baseline else None,
         candidate=candidate,
         pass_rate_intervals=intervals,
         change=_change(tallies, book.regression_rules.get(name), book) if tallies else None,
@@ -116,13 +114,13 @@ def _is_beyond_doubt(summary: Summary) -> bool:
 def case_report(summary: Summary, has_baseline: bool) -> CaseReport:
     view, info = summary.reported, summary.info
     baseline = view.baseline if has_baseline else None
-    return CaseReport(
+    report = CaseReport(
         id=info.id,
         change=_case_change(summary),
         suspect=bool(view.tally and view.tally.suspect),
         component=summary.diagnosis.component if summary.diagnosis else None,
-        baseline=Counts(baseline.runs, baseline.passed) if baseline else None,
-        candidate=Counts(view.candidate.runs, view.candidate.passed),
+        baseline=_counts(baseline.runs, baseline.passed) if baseline else None,
+        candidate=_counts(view.candidate.runs, view.candidate.passed),
         failed_checks=summary.failed_checks,
         hard_failures=summary.hard,
         winner=summary.winner,
@@ -138,3 +136,6 @@ def case_report(summary: Summary, has_baseline: bool) -> CaseReport:
         file=info.file,
         line=info.line,
     )
+    # Each would otherwise carry its own set of these names, which is two thirds of its size.
+    report.__pydantic_fields_set__ = _ALL_FIELDS
+    return report

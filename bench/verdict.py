@@ -1,0 +1,56 @@
+"""The CPU time and memory that the verdict takes on large runs.
+
+    python bench/verdict.py [CASES ...]
+
+Each size runs in a process of its own, with the simulation's cases and its full policy.
+"""
+
+from __future__ import annotations
+
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import simulate
+
+from pytest_aigate.gate.decide import decide
+from pytest_aigate.running.stopping import Design
+
+
+def peak_megabytes() -> float:
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+
+
+def measure(size: int) -> None:
+    draw = random.Random(1)
+    cases = simulate.golden_set(size, draw)
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "gate.toml")
+        config.write_text(simulate.full_policy(cases))
+        ledger = simulate.empty_ledger(cases, config)
+    design, before, adding = Design(2, ledger.start.setup.to_break), peak_megabytes(), 0.0
+    for case in cases:
+        result = simulate.run_case(case, design, draw)
+        started = time.process_time()
+        ledger.add(result)
+        adding += time.process_time() - started
+    held, started = peak_megabytes(), time.process_time()
+    decide(ledger)
+    print(
+        f"{size:,} cases: ledger {adding:.2f} s, {held - before:.0f} MB; "
+        f"verdict {time.process_time() - started:.2f} s, {peak_megabytes() - held:.0f} MB"
+    )
+
+
+if __name__ == "__main__":
+    sizes = sys.argv[1:] or ["2000", "20000", "200000"]
+    if len(sizes) == 1:
+        measure(int(sizes[0]))
+    else:
+        for each in sizes:
+            subprocess.run([sys.executable, __file__, each], check=True)
