@@ -22,12 +22,12 @@ def _compiled(path: str) -> JSONPath | CompoundJSONPath:
         raise ValueError(f"not a JSONPath ({reason}); write it like $.data.answer") from None
 
 
-def _valid(path: str) -> str:
+def valid(path: str) -> str:
     _compiled(path)
     return path
 
 
-JsonPath = Annotated[str, AfterValidator(_valid)]
+JsonPath = Annotated[str, AfterValidator(valid)]
 
 
 def is_singular(path: str) -> bool:

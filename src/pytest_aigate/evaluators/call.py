@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.models import Count, NonNegative, Strict, as_list
+from pytest_aigate.releases.reply import Usage
 
 
 class Status(Evaluator[list[int]]):
@@ -53,18 +54,20 @@ class Budget(Evaluator[Limits]):
     component = "operations"
 
     def evaluate(self, expected: Limits, sample: Sample) -> CheckResult:
-        usage = sample.reply.usage
+        usage = sample.reply.usage or Usage()
         measures = (
             ("latency_ms", sample.reply.latency_ms, 'add "latency_ms" to the recording'),
-            ("cost", usage and usage.cost, "return usage.cost, or set cost_per_call or [prices]"),
-            ("tokens", usage and usage.tokens, "return usage.input_tokens and output_tokens"),
+            ("cost", usage.cost, "return usage.cost, or set cost_per_call or [prices]"),
+            ("tokens", usage.tokens, "return usage.input_tokens and output_tokens"),
         )
         over, unknown = [], []
         for name, value, fix in measures:
             limit = getattr(expected, f"max_{name}")
-            if limit is not None and value is None:
+            if limit is None:
+                continue
+            if value is None:
                 unknown.append(not_reported(name, fix))
-            elif limit is not None and round(value, 12) > limit:  # a sum of prices is not exact
+            elif round(value, 12) > limit:  # a sum of prices is not exact
                 over.append(f"{name} is {value:,.10g}, over {limit:,.10g}")
         if unknown and not over:
             raise unknown[0]

@@ -37,7 +37,8 @@ def _ids(mark: re.Match[str], known: Collection[str]) -> list[str]:
             return [whole]
     if inner.lower() in _EDITORIAL or (mark["link"] is not None and not inner.isdecimal()):
         return []
-    ids, has_prose, is_labelled = [], False, bool(mark["round"])
+    ids: list[str] = []
+    has_prose, is_labelled = False, bool(mark["round"])
     for part in map(str.strip, re.split("[,;，；、]", inner)):
         if part not in known and (label := re.match(_LABEL, part)):
             part, is_labelled = part[label.end() :], True

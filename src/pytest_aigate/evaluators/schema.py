@@ -79,7 +79,7 @@ def _with_files(text: str, folder: Path) -> tuple[dict[Path, bytes], Schema]:
     from referencing.jsonschema import specification_with
 
     schema = json.loads(text)
-    draft = Draft202012Validator
+    draft: Any = Draft202012Validator
     if isinstance(schema.get("$schema"), str):
         draft = validators.validator_for(schema, draft)
     specification = specification_with(draft.ID_OF(draft.META_SCHEMA) or "")

@@ -43,7 +43,8 @@ class StructureCheck(Evaluator[E]):
         if data is None:
             # The program that consumes the output would choke on a fence, so by default this does.
             blocks = fenced_blocks(text, ("json",))
-            if blocks and sample.expect[ALLOW_FENCE]:
+            allowed = sample.expect[ALLOW_FENCE]
+            if blocks and allowed:
                 text, blocks = blocks[-1], []
             try:
                 data = from_json(text, allow_inf_nan=False)

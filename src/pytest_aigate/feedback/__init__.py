@@ -1,0 +1,1 @@
+"""Turns what went wrong in production into golden cases."""
