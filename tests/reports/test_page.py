@@ -1,0 +1,170 @@
+"""report.html in Chromium. The `page` fixture fails a test on any console error."""
+
+import pytest
+from playwright.sync_api import expect
+from support import histories
+from support.browser import chromium, page  # noqa: F401
+from support.example import copy_example
+from support.reports import broken, recorded, write_reports
+
+from pytest_aigate.releases.reply import Reply
+from pytest_aigate.reports.page import traces
+
+AWKWARD = "</script><!--<script><img src=x onerror=alert(1)>\"'&amp;"
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def show(page, project):  # noqa: F811
+    def open_page(fragment=""):
+        page.goto((project.path / "aigate-report/report.html").as_uri() + fragment)
+        return page
+
+    yield open_page
+    assert all(url.startswith("file:") and "report.html" in url for url in page.requested)
+
+
+def listed(shown):
+    return shown.locator(".case .id b").all_text_contents()
+
+
+def opened(shown, name):
+    case = shown.locator(".case").filter(has=shown.get_by_text(name, exact=True))
+    case.locator("> summary").click()
+    expect(case.locator(".case-body")).to_be_visible()
+    return case
+
+
+def test_the_example_can_be_read_filtered_searched_and_opened(project, show):
+    copy_example(project.path)
+    project.run(baseline="production", candidate="fixed")
+    report = project.run(baseline="production", candidate="preview").report
+    shown = show()
+    for text in ("FAIL", "max_pass_rate_regression on contracts", "v41 → v42"):
+        expect(shown.locator("#verdict").get_by_text(text).first).to_be_in_viewport()
+    assert shown.locator("#slices .dot").count() == len(report["slices"])
+    assert shown.locator("#trend svg").first.locator("circle, .cross").count() == 2
+    expect(shown.locator("main > section").last).to_contain_text("Smallest drop it could detect")
+
+    def ids(keep):
+        return sorted(case["id"] for case in report["cases"] if keep(case))
+
+    shown.locator("#slices").get_by_role("link", name="contracts").click()
+    expect(shown.locator("#slice")).to_have_value("contracts")
+    assert sorted(listed(shown)) == ids(lambda case: "contracts" in case["tags"])
+    shown.select_option("#slice", "")
+    shown.select_option("#change", "broken")
+    assert sorted(listed(shown)) == ids(lambda case: case["change"] == "broken")
+    shown.select_option("#component", "tool")
+    assert listed(shown) == ["refund-bank-transfer"]
+    expect(opened(shown, "refund-bank-transfer").locator(".first ins")).to_contain_text("refund(")
+
+    shown.select_option("#component", "")
+    shown.fill("#search", "UPTIME guaranteed")
+    assert listed(shown) == ["harbour-uptime"]
+    shown.fill("#search", "no such words")
+    expect(shown.locator("#count")).to_have_text("No case matches.")
+
+    shown.fill("#search", "")
+    opened(shown, "harbour-uptime")
+    shown.set_viewport_size({"width": 360, "height": 700})
+    assert shown.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_case_shows_the_diff_and_the_first_difference_by_keyboard(project, show):
+    def reply(output, document, order):
+        calls = [{"name": "find"}, {"name": "refund", "arguments": {"order": order}}]
+        return {"output": output, "evidence": ["policy", document], "tool_calls": calls}
+
+    old = reply("It is ok for 30 days.", "terms", 2**60)
+    new = reply("It is ok for 14 days.", "blog", 2**60 + 1)
+    project.run(*recorded(project, {"other": ("ok", "ok"), "window": (old, new)}))
+    shown = show()
+    shown.keyboard.type("/14 days")
+    for key in ("Tab", "Tab", "Tab", "Tab", "Enter"):
+        shown.keyboard.press(key)
+    expect(shown.locator(".case-body del")).to_have_text(["30", "terms", str(2**60)])
+    expect(shown.locator(".case-body ins")).to_have_text(["14", "blog", str(2**60 + 1)])
+
+
+def test_a_judges_reasons_and_rubric_scores_are_shown(project, show):
+    def graded(score, reason):
+        details = {"dimensions": {"tone": {"score": score, "reason": f"{reason} in tone"}}}
+        fields = {"message": reason, "details": details, "metrics": {"quality": score}}
+        return [histories.run(histories.check(**fields))] * 2
+
+    write_reports(
+        project.path, [histories.of_runs(graded(5, "warm"), graded(2, "curt")).named("a")]
+    )
+    shown = show("#cases?case=a")
+    expect(shown.locator(".reason")).to_have_text(["warm", "curt"])
+    shown.get_by_text("Details").last.click()
+    expect(shown.get_by_text("curt in tone")).to_be_visible()
+    rubric = shown.locator("#metrics .card").filter(has_text="Rubric")
+    expect(rubric.locator("td.number")).to_have_text(["5", "2"])
+
+
+def test_users_text_stays_text(project, show):
+    reply = {"output": AWKWARD, "evidence": [AWKWARD], "manifest": {AWKWARD: AWKWARD}}
+    tag = AWKWARD.rstrip(";")
+    project.run(*recorded(project, {AWKWARD: ("ok", reply)}, input=AWKWARD, tags=[tag]))
+    shown = show()
+    shown.locator("#verdict a.chip").first.click()
+    expect(shown.locator(".case-body .text")).to_have_text([AWKWARD, "ok", AWKWARD])
+    expect(shown.locator(".changes")).to_contain_text(AWKWARD)
+    assert shown.locator("img").count() == 0
+
+
+def test_hidden_text_leaves_figures_and_a_link(project, show):
+    config = '[report]\ntext = "hide"\nlink = "https://gate.example/{run_id}/{case_id}"'
+    report = project.run(*recorded(project, {"a/b": ("ok", "no")}, config)).report
+    case = opened(show(), "a/b")
+    expect(case.locator(".checks .badge")).to_have_text(["passed", "failed"])
+    link = f"https://gate.example/{report['run_id']}/a%2Fb"
+    expect(case.get_by_role("link")).to_have_attribute("href", link)
+    assert case.locator(".text").count() == 0
+
+
+def test_a_run_with_no_baseline_a_crash_and_a_missing_case(project, show):
+    crashed = histories.of_runs([histories.run()] * 2, [histories.crash()] * 2)
+    cases = [crashed.named("crashed"), histories.case().lost().named("lost")]
+    write_reports(project.path, cases, baseline=False)
+    shown = show()
+    expect(opened(shown, "crashed")).to_contain_text("No reply: boom")
+    expect(opened(shown, "lost")).to_contain_text("missing")
+    expect(shown.locator("#verdict")).to_contain_text("there is no baseline")
+
+
+def test_a_large_run_keeps_its_urgent_traces_within_a_budget(project, show, monkeypatch):
+    monkeypatch.setattr(traces, "ALWAYS_TRACED", 5)
+    monkeypatch.setattr(traces, "BYTES_FOR_THE_URGENT", 50_000)
+    monkeypatch.setattr(traces, "BYTES_FOR_THE_REST", 50_000)
+    huge = broken("huge")
+    huge.result.pairs[0].candidate.replies = [Reply(output="a whole web page " * 100_000)]
+    write_reports(project.path, [*(histories.case().named(f"c{n:03}") for n in range(300)), huge])
+    assert (project.path / "aigate-report/report.html").stat().st_size < 200_000
+    shown = show()
+    expect(shown.locator("#count")).to_have_text("301 of 301 cases, the first 20 shown")
+    shown.get_by_role("button", name="Show more").click()
+    assert len(listed(shown)) == 120
+    case = opened(shown, "huge")
+    expect(case).to_contain_text("Its trace is shortened.")
+    expect(case).to_contain_text("a whole web page")
+    expect(show("#cases?case=c299").locator(".notice")).to_contain_text("aigate show run c299")
+
+
+def test_the_page_follows_the_colour_scheme(project, show):
+    write_reports(project.path, [broken("one")])
+    shown = show()
+    brightness = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])"
+    assert shown.evaluate(brightness) > 200
+    shown.emulate_media(color_scheme="dark")
+    assert shown.evaluate(brightness) < 50
+
+
+def test_the_airline_traces_open(public_project, show):
+    releases = {"baseline": "recorded:trials-0-1.jsonl", "candidate": "recorded:trials-2-3.jsonl"}
+    public_project("airline").run("golden", **releases)
+    case = opened(show(), "airline-11")
+    expect(case.locator(".first")).to_contain_text(["think(", "calculate("])

@@ -1,0 +1,198 @@
+"""The terminal, report.md, JUnit XML and metrics.prom."""
+
+import os
+import re
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from prometheus_client.parser import text_string_to_metric_families
+from support import histories
+from support.reports import broken, recorded, write_reports
+
+from pytest_aigate.calling.spending import Spending
+from pytest_aigate.plugin import progress
+from pytest_aigate.reports import markdown
+from pytest_aigate.reports.progress import progress_line
+
+AWKWARD = (
+    "<img src=x> **b** [l](//x) `c` | @team #12 www.x.io ]]> &lt;"
+    "\x1b[2J\x00\r\n::error::x\n  ::stop-commands::y ##[group]z"
+)
+GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@pytest.fixture
+def forty_broken(project):
+    answers = {f"case-{n:02}": ("ok", "a long and winding reply " * 40) for n in range(40)}
+    return recorded(project, answers)
+
+
+def test_many_failures_do_not_bury_the_verdict(project, forty_broken):
+    output = project.run(*forty_broken, "--junitxml=junit.xml").output
+    before, summary = output.split("aigate: FAIL")
+    assert len(re.findall(r"^_+ case-\d+ _+$", before, re.MULTILINE)) == 3
+    assert "and 37 more failed cases (-v shows them)" in before
+    lines = summary.strip().splitlines()
+    assert len(lines) < 30
+    assert max(map(len, lines)) <= 80
+    assert lines[-2] == "FAIL: The candidate must not ship."
+    assert "40 failed" in lines[-1]
+    assert len(ElementTree.parse(project.path / "junit.xml").findall(".//failure")) == 40 + 1
+
+
+def test_verbose_shows_every_failure(project, forty_broken):
+    output = project.run(*forty_broken, "-v").output
+    assert len(re.findall(r"^_+ case-\d+ _+$", output, re.MULTILINE)) == 40
+
+
+def test_an_ordinary_failure_is_never_left_out(project, forty_broken):
+    project.write("test_own.py", "def test_own(): assert 'mine' == 'yours'")
+    assert "FAILED test_own.py::test_own" in project.run(".", *forty_broken).output
+
+
+def test_a_slice_is_marked_only_by_its_own_rules(project):
+    answers = {"leak": ("ok", "no")} | {f"fix-{n}": ("no", "ok") for n in range(3)}
+    arguments = recorded(project, answers, expect={"contains": "ok", "hard": ["contains"]})
+    output = project.run(*arguments).output
+    assert "FAIL hard_failure" in output
+    assert not re.search(r"^all .*FAIL$", output, re.MULTILINE)
+
+
+def test_users_text_cannot_drive_the_terminal_the_runner_or_xml(project, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    project.config()
+    project.write("app.py", "def new(text):\n    print(text)\n    return text")
+    case = {"id": AWKWARD, "input": AWKWARD, "tags": ["<b>"], "description": AWKWARD}
+    project.cases([case | {"expect": {"exact": "ok"}}])
+    for capture in ("fd", "no"):
+        options = ("--junitxml=junit.xml", "-ojunit_logging=all", f"--capture={capture}")
+        outcome = project.run(*options, candidate="python:app:new")
+        assert outcome.verdict == "FAIL"
+        assert not re.search(r"[\x00\x1b\r]|##\[", outcome.output)
+        commands = re.findall(r"^\s*::(\S+ ?\w*)", outcome.output, re.MULTILINE)
+        assert commands == ["error title", "error file"]
+        assert "]]>" in ElementTree.parse(project.path / "junit.xml").find(".//failure").text
+
+
+def test_a_console_without_unicode(project, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    outcome = project.run(*recorded(project, {"größe": ("ok", "否")}), process=True)
+    assert "recorded:baseline.jsonl -> recorded:candidate.jsonl" in outcome.output
+    assert "Traceback" not in outcome.output
+
+
+@given(st.text(r"\`*_[]()<>&|~!#-+=$:/@. a1" + "\n", min_size=1, max_size=12))
+def test_markdown_renders_any_text_as_that_text(text):
+    cell = GFM.parse(f"| a |\n| - |\n| {markdown.escape(text)} |")[-5]
+    assert {each.type for each in cell.children} <= {"text"}
+    shown = "".join(each.content for each in cell.children).replace("\N{WORD JOINER}", "")
+    assert shown.replace(" ", "") == "".join(text.split())
+
+
+def test_report_md_holds_no_markup_link_or_mention_from_users(tmp_path):
+    fixed = [histories.case("WW").named(name) for name in ("# title", "1. one", "- - -", AWKWARD)]
+    write_reports(tmp_path, [broken(f"{AWKWARD}!", AWKWARD, tags=(AWKWARD,)), *fixed])
+    page = GFM.render((tmp_path / "aigate-report/report.md").read_text("utf-8"))
+    assert not re.search(r"<(img|a|code|h1|ol|hr|b)\b|@team|#12|www\.x", page)
+    assert "<li># title</li>" in page
+
+
+def test_metrics_prom(tmp_path):
+    cases = [
+        broken("a", tags=('say "hi"\\',)),
+        histories.measured("quality", [4, 4], [5, 5], stale=True).named("b"),
+        histories.compared("candidate", "candidate").named("c"),
+    ]
+    write_reports(tmp_path, cases)
+    text = (tmp_path / "aigate-report/metrics.prom").read_text()
+    samples = {
+        (each.name.removeprefix("ai_eval_"), *each.labels.values()): each.value
+        for family in text_string_to_metric_families(text)
+        for each in family.samples
+    }
+    expected = {
+        ("runs", "FAIL"): 1,
+        ("runs", "PASS"): 0,
+        ("cases", "broken"): 1,
+        ("stale_cases",): 1,
+        ("gate_violations", "FAIL"): 1,
+        ("pass_rate", "baseline", "all"): 1,
+        ("pass_rate", "candidate", "all"): 0.5,
+        ("pass_rate", "candidate", 'say "hi"\\'): 0,
+        ("score", "quality", "candidate", "all"): 5,
+        ("evaluator_error_rate", "all"): 0,
+        ("candidate_win_rate", "all"): 1,
+        ("latency_seconds", "95", "candidate", "all"): 0.1,
+        ("cost", "candidate", "all"): 0.01,
+    }
+    assert {key: samples.get(key) for key in expected} == pytest.approx(expected)
+
+
+def test_the_progress_line():
+    spent = Spending(calls={"baseline": 700, "judge": 500}, cost={"judge": 1.5})
+    line = "aigate: 300/1,000 cases, 1,200 calls, cost 1.50, about 2 min 20 s left"
+    assert progress_line(300, 1000, spent, 60) == line
+    assert progress_line(300, 1000, spent, 60, resumed=290).endswith("about 1 h 10 min left")
+    assert progress_line(0, 9, Spending(), 4) == "aigate: 0/9 cases, 0 calls, 4 s so far"
+
+
+@pytest.fixture
+def six_live_cases(project):
+    project.config('[run]\ncandidate = "python:app:new"\nrepetitions = 1\nconcurrency = 2')
+    project.cases([{"id": f"c{n}", "input": f"{n}", "expect": {"exact": "ok"}} for n in range(6)])
+    project.write("app.py", "def new(text): return 'ok'")
+
+
+def test_without_a_terminal_progress_is_a_plain_line_now_and_then(
+    project, six_live_cases, monkeypatch
+):
+    assert "aigate: 1/6" not in project.run().output
+    monkeypatch.setattr(progress, "FIRST_LINE_S", 0)
+    output = project.run().output
+    assert re.findall(r"^aigate: \d/6 cases, \d calls?", output, re.M) == [
+        "aigate: 1/6 cases, 1 call"
+    ]
+    assert "\x1b" not in output
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_on_a_terminal_progress_is_live_and_leaves_no_trace(
+    project, six_live_cases, monkeypatch, workers
+):
+    pty, pyte = pytest.importorskip("pty"), pytest.importorskip("pyte")
+    monkeypatch.setenv("TERM", "xterm")
+    project.write(
+        "app.py",
+        """
+        import os, time
+
+        def new(text):
+            while int(text) >= 4 and not os.path.exists("go"):
+                time.sleep(0.01)
+            return "ok"
+        """,
+    )
+    ours, theirs = pty.openpty()
+    process = project.start(f"-n{workers}", stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    screen = pyte.HistoryScreen(80, 5)  # so short that the line has to make room for itself
+    stream, seen = pyte.ByteStream(screen), False
+    try:
+        while chunk := os.read(ours, 4096):
+            stream.feed(chunk)
+            if re.match(r"aigate: [2-4]/6 cases, [2-4] calls, about", screen.display[-1]):
+                seen = project.write("go", "")
+    except OSError:  # the terminal closed
+        pass
+    finally:
+        project.write("go", "")
+        os.close(ours)
+    assert process.wait() == 0
+    assert seen
+    above = ["".join(line[x].data for x in range(80)) for line in screen.history.top]
+    text = "\n".join([*above, *screen.display])
+    assert "/6 cases" not in text
+    assert re.search(r"\.{6} +\[100%\]", text)

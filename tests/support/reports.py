@@ -1,0 +1,45 @@
+"""Small gated projects for the tests of reports."""
+
+import json
+
+from support import histories
+
+from pytest_aigate.privacy import Privacy
+from pytest_aigate.reports import folder
+from pytest_aigate.running.results import Diagnosis
+from pytest_aigate.runs.journal import as_line
+
+
+def recorded(project, answers, config="", **fields):
+    """`answers` maps a case's id to the baseline's and the candidate's reply. "ok" passes.
+
+    Returns the arguments that gate it.
+    """
+    project.config(config)
+    case = {"input": "Is it ok?", "expect": {"contains": "ok"}} | fields
+    project.cases(json.dumps([case | {"id": name} for name in answers], indent=1))
+    arguments = []
+    for index, side in enumerate(("baseline", "candidate")):
+        replies = {name: both[index] for name, both in answers.items()}
+        rows = [
+            {"case_id": name} | (reply if isinstance(reply, dict) else {"output": reply})
+            for name, reply in replies.items()
+        ]
+        arguments.append(f"--aigate-{side}={project.recording(f'{side}.jsonl', rows)}")
+    return arguments
+
+
+def broken(name, problem="exact: wrong", **info):
+    case = histories.case("LL", **{"file": "golden/cases.yaml", "line": 3} | info)
+    case.result.diagnosis = Diagnosis(component="generation", problem=problem)
+    return case.named(name)
+
+
+def write_reports(path, cases, config="", privacy=None, **options):
+    """Gates made-up results into `path`/aigate-report, and returns the report."""
+    privacy = privacy or Privacy()
+    report = folder.shareable(histories.gate(cases, config, to_break=2, **options), privacy)
+    journal = path / "run.jsonl"
+    journal.write_text("".join(f"{as_line(case.result)}\n" for case in cases), "utf-8")
+    folder.write(path / "aigate-report", report, journal, privacy)
+    return report
