@@ -113,14 +113,14 @@ class Bench:
             ]
         )
         releases = {
-            side: self.project.recording(f"{side}.jsonl", self._rows(replies))
+            side: self.project.recording(f"{side}.jsonl", self.rows(replies))
             for side, replies in (("baseline", baselines), ("candidate", candidates))
             if replies
         }
         return self.project.run("--aigate-allow-same", *args, **releases, process=process)
 
     @staticmethod
-    def _rows(replies):
+    def rows(replies):
         for i, reply in enumerate(replies):
             row = {"case_id": f"c{i}"} | ({"output": reply} if isinstance(reply, str) else reply)
             yield from [row] * 12

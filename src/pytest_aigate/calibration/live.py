@@ -194,7 +194,10 @@ class LiveCalibration:
         return replace(job.row, judge=verdicts, judge_passes=passes, reason=result.message)
 
     def keep(self, rows: Sequence[Row], pass_mark: float | None) -> list[approvals.Calibration]:
-        """One for each rubric among the rows that `run` returned, measured on its own rows."""
+        """One for each rubric among the rows that `run` returned, measured on its own rows.
+
+        An outage says nothing about a judge's opinions, so it leaves an earlier result in place.
+        """
         settings = self._project.settings
         subjects: dict[str, list[Row]] = {}
         for job, row in zip(self._jobs, rows, strict=True):
@@ -210,7 +213,7 @@ class LiveCalibration:
                 **figures.model_dump(),
             )
             for subject, figures in measured.items()
-            if figures.n
+            if not figures.has_outage
         ]
         if records:
             approvals.keep(records, settings)

@@ -75,6 +75,14 @@ class Figures(Record):
     """The check that judged the rows, when that was done now."""
     kept: list[Calibration] = Field(default_factory=list)
 
+    @property
+    def has_outage(self) -> bool:
+        return _too_many(self.errors, self.n)
+
+
+def _too_many(errors: int, verdicts: int) -> bool:
+    return errors > MOST_ERRORS * (errors + verdicts)
+
 
 @dataclass(frozen=True)
 class _Scale:
@@ -244,7 +252,7 @@ def _shortfalls(figures: dict[str, Any]) -> list[str]:
         elif figures[name] < least - _TOLERANCE:
             found.append(f"{name} is {figures[name]:.3f}, and needs {least}")
     errors, total = figures["errors"], figures["errors"] + figures["n"]
-    if errors > MOST_ERRORS * total:
+    if _too_many(errors, figures["n"]):
         found.append(f"the judge gave no verdict on {errors:,} of {counted(total, 'row')}")
     return found
 
