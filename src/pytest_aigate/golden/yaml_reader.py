@@ -15,6 +15,7 @@ import yaml
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 64
+LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # PyYAML can be built without C
 # A file is also weighed as it is read, aliases expanded, so that its values fit in memory.
 _VALUE_SIZE = 32  # besides its text
 _CONTAINER_SIZE = 192
@@ -64,7 +65,7 @@ def read_yaml(content: bytes) -> YamlFile:
     if len(content) > MAX_FILE_BYTES:
         raise YamlError(1, f"the file is over {MAX_FILE_BYTES >> 20} MiB; split it")
     try:
-        return _Builder().build(getattr(yaml, "CSafeLoader", yaml.SafeLoader)(content))
+        return _Builder().build(LOADER(content))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         fix = "check the indentation, and quote text that holds ': ' or starts with a symbol"
