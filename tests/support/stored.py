@@ -5,6 +5,21 @@ import subprocess
 import time
 from collections import Counter
 
+from hypothesis import strategies as st
+
+json_values = st.recursive(
+    st.sampled_from(
+        [None, True, 0, -1, 10**30, 0.5, float("nan"), "", "x", "\ud800", "2026-01-05"]
+    ),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["id", "name", "cost", "outcome", "output"]), inner, max_size=2
+        )
+    ),
+    max_leaves=4,
+)
+
 APP = """
 import os, time
 

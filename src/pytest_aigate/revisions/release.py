@@ -19,6 +19,7 @@ from pytest_aigate.models import Text, Texts
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.command import CommandRelease
 from pytest_aigate.releases.python import PythonRelease
+from pytest_aigate.releases.reply import Reply
 from pytest_aigate.revisions.checkout import Checkout, is_installed
 from pytest_aigate.revisions.git import Revision
 from pytest_aigate.revisions.process import PythonProcess
@@ -121,8 +122,12 @@ class GitRelease(Release[GitSettings]):
 
         return [moved(each) for each in (program, *arguments)]
 
-    async def call(self, call: Call) -> object:
-        return await self._inner.call(call)
+    async def start(self) -> None:
+        with self._named():
+            await self._inner.start()
+
+    async def answer(self, call: Call) -> Reply:
+        return await self._inner.answer(call)
 
     async def close(self) -> None:
         try:

@@ -54,6 +54,8 @@ class Outcome(Record):
 
 def release_to_record(project: Project, name: str) -> NamedRelease:
     project.prepare([])
+    if stop := project.dataset_stop():
+        raise ConfigError(stop.message)
     if not project.cases:
         raise ConfigError("there is no approved case to record; add one to the golden folder")
     named = project.resolver.resolve(name, "aigate record")
@@ -88,6 +90,7 @@ class RecordingSession:
         async with AsyncExitStack() as closing:
             release.open(project.cases)
             closing.push_async_callback(release.close)
+            await release.start()
             closing.push_async_callback(self._resources.closing.aclose)
             self._release_hash = self._named.fingerprint(project.privacy)
             self._file.open(self._release_hash)
