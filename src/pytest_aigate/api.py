@@ -144,7 +144,7 @@ class _Checker:
     def _case(self, given: Input, expect: dict[str, Any]) -> Case:
         """Through the reader of case files, so that both take and refuse the same things."""
         written = {"id": "reply", "status": "draft", "input": given, "expect": expect}
-        content = yaml_text(json.loads(json.dumps(written, default=_as_plain))).encode()
+        content = yaml_text(json.loads(json.dumps(written, default=_as_plain)), null="").encode()
         root = self._project.root
         file = CaseFile(root / "reply.yaml", content, root, self._expects)
         if file.errors:

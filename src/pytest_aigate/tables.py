@@ -18,7 +18,7 @@ from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import write_whole
 from pytest_aigate.text import describe, encodable, suggestion
 
-SUFFIXES = (".csv", ".tsv", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
 MAX_BYTES = 256 * 2**20
 MAX_XLSX_CELL = 32_767
 _HEADER_WITHIN = 25  # rows that are not empty
@@ -66,12 +66,7 @@ def read_table(
     formula is taken off, unless `as_typed`.
     """
     names = {column_name(name) for name in known}
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise _too_large(path)
-        content = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}; check the path") from None
+    content = read_bytes(path)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         sheets = _sheets(path, content)
         if sheet is not None and sheet not in sheets:
@@ -85,16 +80,31 @@ def read_table(
     return _table(path, lines, names, ())
 
 
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path)
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}; check the path") from None
+
+
 def _too_large(path: Path) -> ConfigError:
     return ConfigError(f"{path}: holds over {MAX_BYTES >> 20} MiB; split it")
 
 
 def _fit(lines: Iterable[_Line], names: set[str]) -> tuple[tuple[int, bool], int]:
-    """How much the likeliest row looks like a header, and its index. A title fills one cell."""
-    fits = [
-        (len(names & set(map(column_name, cells))), sum(bool(c.strip()) for c in cells) > 1)
-        for _, cells in islice(lines, _HEADER_WITHIN)
-    ]
+    """How much the likeliest row looks like a header, and its index."""
+    rows = [cells for _, cells in islice(lines, _HEADER_WITHIN)]
+    has_columns = 2 * sum(len(cells) > 1 for cells in rows) > len(rows)
+    fits, widest = [], 0
+    for cells in rows:
+        filled = sum(bool(cell.strip()) for cell in cells)
+        known = len(names & set(map(column_name, cells)))
+        # A title is narrower than the header. Below a row as wide, one known word is only data.
+        could_be_data = known == 1 and filled <= widest > 1
+        fits.append((0 if could_be_data else known, filled > 1 and has_columns))
+        widest = max(widest, filled)
     return (max(fits), fits.index(max(fits))) if fits else ((-1, False), 0)
 
 

@@ -37,11 +37,12 @@ def case_file_text(
     return "\n".join(filter(None, parts))
 
 
-def yaml_text(value: object) -> str:
+def yaml_text(value: object, *, null: str = "null") -> str:
+    """With `null=""`, None is left blank, which no text field takes for the word."""
     events = [
         yaml.StreamStartEvent(),
         yaml.DocumentStartEvent(),
-        *_events(value),
+        *_events(value, null),
         yaml.DocumentEndEvent(),
         yaml.StreamEndEvent(),
     ]
@@ -49,19 +50,19 @@ def yaml_text(value: object) -> str:
     return text
 
 
-def _events(value: object) -> Iterator[yaml.Event]:
+def _events(value: object, null: str) -> Iterator[yaml.Event]:
     if isinstance(value, Mapping):
         yield yaml.MappingStartEvent(None, None, True, flow_style=False)
         for key, entry in value.items():
             yield _text(str(key))
-            yield from _events(entry)
+            yield from _events(entry, null)
         yield yaml.MappingEndEvent()
     elif isinstance(value, list | tuple):
         yield yaml.SequenceStartEvent(None, None, True, flow_style=_fits_a_line(value))
         for entry in value:
-            yield from _events(entry)
+            yield from _events(entry, null)
         yield yaml.SequenceEndEvent()
-    elif (spelling := _spelling(value)) is not None:
+    elif (spelling := null if value is None else _spelling(value)) is not None:
         yield yaml.ScalarEvent(None, None, (True, False), spelling)
     else:
         yield _text(str(value))
@@ -76,8 +77,6 @@ def _fits_a_line(values: Sequence[object]) -> bool:
 
 def _spelling(value: object) -> str | None:
     """Of a value that is not text. The reader takes only plain decimals as numbers."""
-    if value is None:
-        return "null"
     if isinstance(value, int):
         return str(value).lower()
     if isinstance(value, float) and math.isfinite(value):

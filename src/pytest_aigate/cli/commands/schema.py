@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+import os.path
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from pytest_aigate.cli.common import config_option, config_path, echo_json, json_option
+from pytest_aigate.errors import ConfigError
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write to. Default: .schemas, beside gate.toml.",
+)
+@config_option
+@json_option
+def command(out: Path | None, config: Path | None, as_json: bool) -> None:
+    """Write JSON Schemas of case files and gate.toml, for editors.
+
+    They include the checks, metrics and release kinds of your plugins, so run it again when those
+    change.
+
+    \b
+    Example:
+      aigate schema
+    """
+    from pytest_aigate import schemas
+    from pytest_aigate.extensions import Extensions
+    from pytest_aigate.files import write_whole
+    from pytest_aigate.project import Project
+    from pytest_aigate.standalone import plugin_manager
+
+    path = config_path(config)
+    manager, metrics = plugin_manager(path), []
+    with suppress(ConfigError):  # files with mistakes are the ones that need a schema most
+        project = Project(path, manager)
+        metrics = list(project.metrics.values()) if project.infos else []
+    folder = out or path.parent / schemas.FOLDER
+    written = []
+    for name, text in schemas.schema_files(Extensions(manager), metrics).items():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            write_whole(folder / name, text)
+        except OSError as error:
+            raise ConfigError(f"{folder}: {error.strerror}; choose another --out") from None
+        written.append(os.path.relpath(folder / name))
+    if as_json:
+        echo_json({"written": written})
+    else:
+        click.echo("\n".join(f"Wrote {name}" for name in written))

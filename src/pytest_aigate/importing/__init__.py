@@ -1,0 +1,1 @@
+"""Turns the test files of other tools, and teams' own sheets, into golden cases."""

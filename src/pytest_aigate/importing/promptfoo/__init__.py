@@ -1,0 +1,1 @@
+"""Reads promptfoo configs and test files. None of their code is run."""

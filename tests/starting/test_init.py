@@ -1,0 +1,71 @@
+import json
+
+import pytest
+from support.example import REPOSITORY
+
+
+def files_in(project):
+    return {path: path.read_bytes() for path in project.path.rglob("*") if path.is_file()}
+
+
+def next_steps(project, *options):
+    done = project.aigate("init", "--json", *options)
+    assert done.status == 0, done.output
+    return [step.split()[1:] for step in json.loads(done.output)["next"]]
+
+
+def test_a_bare_pytest_passes_and_the_second_step_fails(project):
+    passing, failing = next_steps(project)
+    assert passing == []
+    run = project.run()
+    assert (run.status, run.verdict, len(run.report["cases"])) == (0, "PASS", 3)
+    run = project.run(*failing)
+    assert (run.status, run.verdict) == (1, "FAIL")
+    assert run.case("refund-window")["change"] == "broken"
+
+
+def test_a_second_init_adds_only_the_workflow(project):
+    project.aigate("init")
+    for path in files_in(project):
+        path.write_text("# mine\n")
+    (project.path / "golden/demo.yaml").unlink()
+    before = files_in(project)
+    assert project.aigate("init", "--github").status == 0
+    workflow = (REPOSITORY / "src/pytest_aigate/reports/workflow.yml").read_bytes()
+    added = {project.path / ".github/workflows/ai-quality-gate.yml": workflow}
+    assert files_in(project) == before | added
+
+
+@pytest.mark.parametrize("golden_is_taken", [False, True])
+def test_in_a_project_with_tests_of_its_own(project, golden_is_taken):
+    project.write("pyproject.toml", '[tool.pytest.ini_options]\ntestpaths = ["tests"]')
+    project.write("tests/test_mine.py", "def test_mine(): pass")
+    if golden_is_taken:
+        project.write("golden/snapshot.yaml", "rendered: page")
+    before = files_in(project)
+    passing, _ = next_steps(project)
+    assert before.items() <= files_in(project).items()
+    own = project.run()
+    assert (own.status, own.report, "1 passed" in own.output) == (0, None, True)
+    assert project.run(*passing).verdict == "PASS"
+
+
+def test_cases_that_are_there_get_no_demo_beside_them(project):
+    project.cases([{"id": "mine", "input": "q", "expect": {"contains": "a"}}])
+    project.aigate("init")
+    run = project.run(candidate=project.recording("r.jsonl", [{"case_id": "mine", "output": "a"}]))
+    assert (run.verdict, [case["id"] for case in run.report["cases"]]) == ("PASS", ["mine"])
+
+
+def test_editors_are_pointed_at_schemas_that_exist(project):
+    project.aigate("init", "new")
+    root = project.path / "new"
+    named = [
+        root / (root / "gate.toml").read_text().split()[1],
+        root / "golden" / (root / "golden/demo.yaml").read_text().split()[2].partition("=")[2],
+        *map(
+            root.joinpath, json.loads((root / ".vscode/settings.json").read_text())["yaml.schemas"]
+        ),
+    ]
+    titles = [json.loads(path.read_text())["title"] for path in named]
+    assert titles == ["pytest-aigate gate.toml", "pytest-aigate cases", "pytest-aigate cases"]
