@@ -1,0 +1,70 @@
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from pytest_aigate.cli.common import (
+    config_option,
+    echo_json,
+    json_option,
+    load_project,
+    profile_option,
+)
+from pytest_aigate.errors import ConfigError
+
+
+@click.command()
+@click.argument("names", metavar="[RUN]...", nargs=-1)
+@config_option
+@profile_option
+@json_option
+def command(
+    names: tuple[str, ...], config: Path | None, profile: str | None, as_json: bool
+) -> None:
+    """Send runs to the team's history. It is safe to repeat.
+
+    RUN is an id, the start of one, or `last`. Without any, every run is sent but subsets and
+    shards. The database is `url` under [history]. It gets names and figures, and no user's text.
+
+    \b
+      aigate publish
+      aigate publish last
+    """
+    from pytest_aigate.history import filling, views
+    from pytest_aigate.history.database import Database
+    from pytest_aigate.runs.store import find_run, journals
+    from pytest_aigate.text import counted, printable
+
+    project = load_project(config, profile)
+    if project.settings.tables.history.url is None:
+        raise ConfigError(
+            f"{project.settings.source.path.name} names no team's database; add [history] with "
+            'url = "postgresql://USER:${PASSWORD}@HOST/NAME". '
+            "`aigate history` shows this folder's runs without one"
+        )
+    paths = list(dict.fromkeys(find_run(project.root, name) for name in names))
+    found = list(filling.identify(paths or journals(project.root)))
+    with closing(Database(project)) as database:
+        waiting = filling.outstanding(database, found)
+        chosen = [each for each in waiting if names or filling.is_for_the_team(each.path)]
+        problems = views.fill_visibly(database, chosen)
+    sent, known, partial = (
+        len(chosen) - len(problems),
+        len(found) - len(waiting),
+        len(waiting) - len(chosen),
+    )
+    if as_json:
+        echo_json(
+            {"published": sent, "unchanged": known, "left_out": partial, "problems": problems}
+        )
+    else:
+        parts = [f"Published {counted(sent, 'run')} to {database.name}"]
+        parts += [f"{known:,} already there"] if known else []
+        parts += [f"{partial:,} left out as subsets or shards"] if partial else []
+        click.echo("; ".join(parts) + ".")
+        for problem in problems:
+            click.echo(printable(f"Not published: {problem}"), err=True)
+    if problems:
+        raise SystemExit(1)

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from pytest_aigate.cli.common import config_option, config_path
+from pytest_aigate.errors import ConfigError
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    help="Any but loopback needs a token in AIGATE_SERVE_TOKEN.",
+)
+@click.option(
+    "--allow-host",
+    metavar="NAME",
+    multiple=True,
+    help="A name by which others reach the service. Repeatable; needs a token.",
+)
+@click.option("--max-running", type=click.IntRange(1), metavar="N", default=1, help="Runs at once.")
+@click.option(
+    "--max-queued", type=click.IntRange(0), metavar="N", default=20, help="Runs that may wait."
+)
+@config_option
+def command(
+    port: int,
+    host: str,
+    allow_host: tuple[str, ...],
+    max_running: int,
+    max_queued: int,
+    config: Path | None,
+) -> None:
+    """Start and watch runs over HTTP, and on a web page.
+
+    A request can name only the releases, profiles and datasets of this project.
+
+    \b
+      aigate serve --port 8000
+      curl --json '{"candidate": "preview"}' localhost:8000/api/v1/evaluation-runs
+    """
+    if sys.platform == "win32":
+        raise ConfigError("the service needs Linux or macOS; on Windows, use WSL or a container")
+    if not all(map(find_spec, ("fastapi", "uvicorn", "psutil"))):
+        raise ConfigError('the service needs more packages: pip install "pytest-aigate[server]"')
+    from pytest_aigate.service.guards import TOKEN_VARIABLE, Access
+    from pytest_aigate.service.server import serve
+
+    access = Access(host.lower(), os.environ.get(TOKEN_VARIABLE, "").strip(), allow_host)
+    serve(config_path(config), access, port, max_running, max_queued)

@@ -1,0 +1,1 @@
+"""Runs over time, in a database that is filled from journals."""

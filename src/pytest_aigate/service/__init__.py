@@ -1,0 +1,1 @@
+"""`aigate serve`: starts runs as pytest processes, and shows them over HTTP."""

@@ -1,0 +1,127 @@
+"""`aigate history` on the local database, which mirrors the journals."""
+
+import json
+
+import pytest
+
+NO, MIXED = ["no", "no"], ["yes", "no"]
+
+
+def test_a_project_without_runs_says_how_to_make_one(shop):
+    outcome = shop.project.aigate("history")
+
+    assert (outcome.status, "no runs yet" in outcome.output) == (0, True)
+    assert shop.history()["runs"] == []
+
+
+def test_a_test_run_never_touches_a_database(shop):
+    shop.config('[history]\nurl = "${NOT_SET_ANYWHERE}"')
+
+    assert shop.run("one").verdict == "PASS"
+    assert not list(shop.project.path.rglob("*.sqlite"))
+
+
+def test_the_overview_shows_runs_trends_and_flaky_cases(shop):
+    shop.run("one")
+    shop.run("two", refund=NO, login=MIXED)
+
+    lines = [" ".join(line.split()) for line in shop.project.aigate("history").output.splitlines()]
+
+    assert lines[1].startswith("two ")
+    assert lines[1].endswith("FAIL recorded:old.jsonl → recorded:new.jsonl 4 100.0% → 62.5%")
+    assert "billing 50.0% 50.0% 100.0% █▁" in lines
+    assert "login 1 of 2 runs" in lines
+    assert "0/2 worse exact" in " ".join(
+        shop.project.aigate("history", "--case=refund").output.split()
+    )
+    assert "40.0 ms" in shop.project.aigate("history", "--slice=all", "--metric=p95_latency").output
+
+
+def test_a_cut_off_run_has_no_verdict_until_it_is_resumed(shop):
+    shop.run("one", refund=NO, login=NO)
+    whole = shop.journal("one").read_bytes().splitlines(keepends=True)
+    shop.journal("one").write_bytes(b"".join(whole[:5]) + whole[5][:30])
+
+    (run,) = shop.history()["runs"]
+    assert (run["finished"], run["verdict"], run["datasets"][0]["done"]) == (False, None, 2)
+    assert shop.history()["slices"] == {}
+    assert "unfinished" in shop.project.aigate("history").output
+
+    shop.run("one", "--aigate-resume", refund=NO, login=NO)
+
+    assert shop.verdicts() == [("one", "FAIL")]
+    assert [each["candidate"] for each in shop.history()["slices"]["all"]] == [0.5]
+
+
+def test_a_review_changes_the_verdict(shop):
+    shop.config('max_failures = { value = 0, severity = "review" }')
+    assert shop.run("one", refund=MIXED).verdict == "NEEDS_REVIEW"
+    assert shop.verdicts() == [("one", "NEEDS_REVIEW")]
+
+    ending = json.loads(shop.journal("one").read_text().splitlines()[-1])
+    with shop.journal("one").open("a") as journal:
+        journal.write(json.dumps(ending | {"verdict": "PASS"}) + "\n")
+
+    assert shop.verdicts() == [("one", "PASS")]
+
+
+def test_partial_runs_are_listed_but_stay_out_of_slice_trends(shop):
+    shop.run("subset", "-k", "refund", refund=MIXED)
+    shop.run("shard", "--aigate-shard=1/1", refund=MIXED)
+    shop.config("[budget]\nmax_duration_s = 0.000001")
+    assert shop.run("stopped").verdict == "ERROR"
+
+    found = shop.history()
+
+    assert [run["scope"] for run in found["runs"]] == ["complete", "shard", "subset"]
+    assert found["slices"] == {}
+    # The shard's results will count with the merged run.
+    assert found["flaky"] == [{"id": "refund", "flaked": 1, "runs": 1}]
+
+
+def test_a_pruned_run_leaves_the_local_history(shop):
+    shop.run("one", login=MIXED)
+    shop.run("two")
+    assert shop.history()["flaky"]
+
+    shop.journal("one").unlink()
+
+    assert shop.verdicts() == [("two", "PASS")]
+    assert shop.history()["flaky"] == []
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b'{"type":"sta', b"\xff\x00\n", b'{"format":99}\n', b"[" * 100_000]
+)
+def test_an_unreadable_journal_does_not_hide_the_others(shop, content):
+    shop.run("one")
+    shop.journal("bad").write_bytes(content)
+
+    outcome = shop.project.aigate("history")
+
+    assert shop.verdicts() == [("one", "PASS")]
+    assert ("bad.jsonl" in outcome.output) == bool(content)
+
+
+def test_a_damaged_local_database_says_how_to_mend_it(shop):
+    shop.run("one")
+    damaged = shop.project.write(".aigate/history.sqlite", "not a database" * 100)
+
+    outcome = shop.project.aigate("history")
+    assert (outcome.status, "delete it" in outcome.output) == (4, True)
+
+    damaged.unlink()
+    assert shop.verdicts() == [("one", "PASS")]
+
+
+def test_mistakes_get_a_suggestion(shop):
+    shop.run("one")
+
+    for option, expected in {
+        "--slice=biling": "did you mean 'billing'?",
+        "--case=refnd": "did you mean 'refund'?",
+        "--metric=p95_latncy": "did you mean 'p95_latency'?",
+        "--limit=0": "not in the range",
+    }.items():
+        outcome = shop.project.aigate("history", option)
+        assert (outcome.status, expected in outcome.output) == (4, True), outcome.output
