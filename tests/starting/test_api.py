@@ -92,7 +92,9 @@ def test_judged_checks_work_from_any_event_loop(project, serve):
         if b"outage" in request.body:
             return Response("down", 503)
         score = 1 if b"Go away" in request.body else 5
-        return completion(json.dumps({"reason": "It is curt.", "critical_issues": [], "score": score}))
+        return completion(
+            json.dumps({"reason": "It is curt.", "critical_issues": [], "score": score})
+        )
 
     server = serve(judge)
     project.config(f'[judge]\nmodel = "m"\nbase_url = "{server.url}"\nretries = 0')

@@ -2,12 +2,11 @@
 
 import json
 
-from support import histories
-
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.reports import folder
 from pytest_aigate.running.results import Diagnosis
 from pytest_aigate.runs.journal import as_line
+from support import histories
 
 
 def recorded(project, answers, config="", **fields):
