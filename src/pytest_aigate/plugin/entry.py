@@ -56,6 +56,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> None:
     """Earlier than pytest_configure, since the rootdir is fixed once the session is made."""
+    _stop_rewriting_asserts(config)
     given = {
         name.removeprefix("aigate_"): value
         for name, value in vars(config.option).items()
@@ -78,6 +79,11 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
 
         session = GateSession(config, path, golden, given, targets)
         config.pluginmanager.register(session, "aigate-session")
+
+
+def _stop_rewriting_asserts(config: pytest.Config) -> None:
+    """pytest would compile all our modules again, which takes most of a second on a new machine."""
+    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("pytest_aigate")
 
 
 def _is_wanted(config: Path, golden: Path | None, targets: list[Path]) -> bool:

@@ -20,6 +20,7 @@ from pytest_aigate.releases.base import Call, Release
 from pytest_aigate.releases.reply import Reply
 
 CASES_WORTH_A_HOST = 1000
+_PROGRAM = f"{__package__}.host_process"
 
 
 def is_portable(release: Release[Any]) -> bool:
@@ -47,7 +48,7 @@ class Host:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.host", str(theirs.fileno()), *imports],
+                [sys.executable, "-P", "-m", _PROGRAM, str(theirs.fileno()), *imports],
                 cwd=folder,
                 env=environment,
                 pass_fds=[theirs.fileno()],

@@ -43,7 +43,7 @@ def _with_dotted_keys(mapping: object) -> object:
     """TOML reads `usage.cost = ...` as a table inside the table."""
     if not isinstance(mapping, dict):
         return mapping
-    flat = {}
+    flat: dict[str, object] = {}
     for key, value in mapping.items():
         inner = value.items() if isinstance(value, dict) else [(None, value)]
         flat |= {f"{key}.{name}" if name else key: path for name, path in inner}

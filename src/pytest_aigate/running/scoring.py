@@ -14,7 +14,7 @@ from pytest_aigate.calling.spending import Tab
 from pytest_aigate.calling.threads import in_thread
 from pytest_aigate.calling.together import together
 from pytest_aigate.errors import CallError, EvaluatorError, RunStopped
-from pytest_aigate.evaluators.base import Check, Evaluator, Expect, Sample
+from pytest_aigate.evaluators.base import Check, Expect, Sample
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import HIDDEN
@@ -153,8 +153,8 @@ class Scorer:
     async def _evaluate(self, task: Task) -> CheckResult:
         evaluator = task.check.evaluator
         evaluate = partial(evaluator.evaluate, task.check.expected, task.sample)
-        if _may_block(type(evaluator)):
-            evaluate = partial(self._off_the_loop, evaluate)
+        if _may_block(type(evaluator).evaluate):
+            return await self._guarded(task, partial(self._off_the_loop, evaluate))
         return await self._guarded(task, evaluate)
 
     async def _off_the_loop(self, evaluate: Callable[[], Any]) -> Any:
@@ -183,9 +183,9 @@ class Scorer:
 
 
 @cache
-def _may_block(kind: type[Evaluator[Any]]) -> bool:
-    is_ours = kind.evaluate.__module__.startswith("pytest_aigate.")
-    return not is_ours and not inspect.iscoroutinefunction(kind.evaluate)
+def _may_block(evaluate: Callable[..., Any]) -> bool:
+    is_ours = evaluate.__module__.startswith("pytest_aigate.")
+    return not is_ours and not inspect.iscoroutinefunction(evaluate)
 
 
 def _one_at_a_time(_: Resources) -> asyncio.Lock:
