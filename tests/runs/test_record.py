@@ -198,15 +198,15 @@ def test_a_budget_stop_keeps_every_reply_that_was_paid_for(project, app):
 
 
 def test_a_full_disk_stops_the_calls(project, app, monkeypatch):
-    append = JournalWriter.append
+    write = JournalWriter.write
 
     def until_full(self, line):
         if len(rows(app.draft)) == 3:
-            self._file.write(line[:20].encode())
+            self._file.write(line[:20])
             raise OSError(errno.ENOSPC, "No space left on device")
-        append(self, line)
+        write(self, line)
 
-    monkeypatch.setattr(JournalWriter, "append", until_full)
+    monkeypatch.setattr(JournalWriter, "write", until_full)
     full = project.aigate("record", "app", "--concurrency=1")
 
     assert (full.status, ids(app.draft)) == (1, ["c00"] * 3)

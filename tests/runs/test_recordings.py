@@ -10,7 +10,7 @@ from support.stored import json_values
 from pytest_aigate.cli.common import load_project
 from pytest_aigate.errors import ConfigError, InfrastructureError
 from pytest_aigate.releases.recorded import RecordedRelease, RecordedSettings
-from pytest_aigate.releases.recording import Row
+from pytest_aigate.releases.recording import Row, add_to_recording, recording_line
 from pytest_aigate.releases.reply import REPLY_KEYS
 
 ROWS = b'{"case_id": "7", "output": "yes"}\n{"case_id": "7", "output": "s\xc3\xad"}\n'
@@ -114,3 +114,20 @@ def test_any_row_is_read_or_refused(replay, keys, with_output, noise):
     with suppress(ConfigError):
         for answer in replay(content):
             assert answer.error or answer.replies[0].model_dump_json()
+
+
+def test_lines_are_added_only_for_the_cases_that_a_recording_lacks(project, replay):
+    [case] = load_project(None).cases
+    path = project.write("old.jsonl", b'{"case_id": "other", "output": "kept"}')
+    lines = [recording_line(case, [{"output": text, "status": 403}]) for text in ("one", "two")]
+
+    assert [add_to_recording(path, {"7": line}) for line in lines] == [1, 0]
+
+    [answer] = replay(path.read_bytes())
+    assert (answer.replies[0].output, answer.replies[0].status) == ("one", 403)
+    assert b"kept" in path.read_bytes()
+    with pytest.raises(ConfigError, match=r"cases\.yaml:1: not a recording"):
+        add_to_recording(project.path / "golden/cases.yaml", {"7": lines[0]})
+    for replies in ([], ["a", "b"], [None]):
+        with pytest.raises(ValueError, match=r"turn|nothing"):
+            recording_line(case, replies)

@@ -8,14 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pytest_aigate.errors import ApplicationError, ConfigError
+from pytest_aigate.errors import ConfigError
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Answer, ReleaseSettings
-from pytest_aigate.releases.recording import Row, answer_in, is_for, numbered_lines, parse_row
-from pytest_aigate.releases.stored import StoredInFile, expect_hash, input_hash, kept_checks
-from pytest_aigate.text import counted
-
-__all__ = ["RecordedRelease", "expect_hash", "input_hash"]
+from pytest_aigate.releases.recording import (
+    Row,
+    answer_in,
+    is_for,
+    numbered_lines,
+    parse_row,
+    require_every_turn,
+)
+from pytest_aigate.releases.stored import StoredInFile, kept_checks
 
 _MOST_PROBLEMS = 10
 
@@ -52,7 +56,7 @@ class RecordedRelease(StoredInFile[RecordedSettings]):
                 deterministic.add(row.deterministic)
                 if (case := cases.get(row.case_id)) and is_for(case, row, fields):
                     self._add(case, row, answer_in(row, fields), offset)
-            except (ValueError, ApplicationError) as error:
+            except ValueError as error:
                 problems.append(f"{self.settings.path}:{number}: {error}")
                 if len(problems) == _MOST_PROBLEMS:
                     break
@@ -65,17 +69,12 @@ class RecordedRelease(StoredInFile[RecordedSettings]):
         self._hash = content.hexdigest()[:16]
 
     def _add(self, case: Case, row: Row, answer: Answer, offset: int) -> None:
-        turns, given = len(case.turns) or 1, len(answer.replies)
-        if given > turns or (given < turns and not answer.error):
-            raise ValueError(
-                f"case '{case.id}' has {counted(turns, 'turn')}, but the row answers {given}; "
-                'list a reply for each under "turns"'
-            )
+        require_every_turn(case, len(answer.replies), failed=bool(answer.error))
         self._found(case, offset, failed=answer.error is not None)
         if row.recorded_at:
             self._stored_at = min(self._stored_at or row.recorded_at, row.recorded_at)
 
-    def _read(self, line: bytes, case: Case, position: int) -> Answer:
+    def _answer_on(self, line: bytes, case: Case, position: int) -> Answer:
         row, fields = parse_row(line)
         if row.case_id != case.id:
             raise LookupError(case.id)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ValidationError
 
+from pytest_aigate.errors import ApplicationError, ConfigError
 from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
 from pytest_aigate.models import NonNegative, Record
 from pytest_aigate.releases.base import Answer
 from pytest_aigate.releases.reading import read_reply
 from pytest_aigate.releases.reply import Reply
 from pytest_aigate.releases.stored import input_hash
-from pytest_aigate.text import as_text, encodable, quoted
+from pytest_aigate.text import as_text, counted, encodable, quoted
 from pytest_aigate.validation import dotted, flaws
 
 FORMAT = 1
@@ -110,7 +113,7 @@ def is_for(case: Case, row: Row, fields: dict[str, Any]) -> bool:
 
 
 def answer_in(row: Row, fields: dict[str, Any]) -> Answer:
-    """Raises ValueError or ApplicationError."""
+    """Raises ValueError."""
     error = encodable(as_text(row.error)) if row.error else None
     if row.turns is not None:
         replies = [_reply(each) for each in row.turns]
@@ -128,7 +131,10 @@ def answer_in(row: Row, fields: dict[str, Any]) -> Answer:
 
 def _reply(value: Any) -> Reply:
     """A recording may also hold what a live release cannot claim: its status and turn count."""
-    reply = read_reply(value)
+    try:
+        reply = read_reply(value)
+    except ApplicationError as error:
+        raise ValueError(str(error)) from None
     for key in ("status", "model_turns"):
         if isinstance(value, dict) and "output" in value and type(value.get(key)) is int:
             if not 0 <= value[key] < 2**31:
@@ -137,12 +143,45 @@ def _reply(value: Any) -> Reply:
     return reply
 
 
-def row_line(row: Row, replies: list[Reply], *, conversation: bool) -> str:
+def require_every_turn(case: Case, given: int, *, failed: bool) -> None:
+    turns = len(case.turns) or 1
+    if given > turns or (given < turns and not failed):
+        raise ValueError(
+            f"case '{case.id}' has {counted(turns, 'turn')}, but the row answers {given}; "
+            'list a reply for each under "turns"'
+        )
+
+
+def recording_line(case: Case, replies: Sequence[object], **keys: Any) -> bytes:
+    """One run of `case`, as a whole line. Raises ValueError if it could not be read back.
+
+    `replies` has one for each turn, already masked, in any shape that a release may return.
+    `keys` are those of `Row`, such as `recorded_at`.
+    """
+    row = Row(case_id=case.id, input_hash=input_hash(case), **keys)
+    require_every_turn(case, len(replies), failed=bool(row.error))
     fields = {"format": FORMAT} | row.model_dump(mode="json", exclude_defaults=True)
     written = [
-        {"output": each.output} | each.model_dump(mode="json", exclude_defaults=True)
-        for each in replies
+        {"output": reply.output} | reply.model_dump(mode="json", exclude_defaults=True)
+        for reply in (each if isinstance(each, Reply) else _reply(each) for each in replies)
     ]
-    if conversation:
-        return quoted(fields | {"turns": written})
-    return quoted(fields | written[0] if written else fields)
+    fields |= {"turns": written} if case.turns else next(iter(written), {})
+    return f"{quoted(fields)}\n".encode()
+
+
+def add_to_recording(path: Path, lines: Mapping[str, bytes]) -> int:
+    """Add the lines, by case id, of the cases that it lacks. Returns how many those were."""
+    try:
+        old = list(numbered_lines(path.read_bytes().splitlines())) if path.exists() else []
+        new = dict(lines)
+        for number, _, line in old:
+            try:
+                new.pop(parse_row(line)[0].case_id, None)
+            except ValueError as error:
+                raise ConfigError(f"{path}:{number}: not a recording: {error}") from None
+        if new:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, [*(line + b"\n" for *_, line in old), *new.values()])
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}") from None
+    return len(new)

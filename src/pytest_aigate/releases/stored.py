@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from pytest_aigate.errors import ApplicationError, ConfigError, InfrastructureError
+from pytest_aigate.errors import ConfigError, InfrastructureError
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Answer, Release, S, StoredRelease
@@ -41,7 +41,7 @@ class StoredInFile(StoredRelease[S]):
         """Read the open file, and call `_found` for each run of these cases."""
         raise NotImplementedError
 
-    def _read(self, line: bytes, case: Case, position: int) -> Answer:
+    def _answer_on(self, line: bytes, case: Case, position: int) -> Answer:
         """Raises ValueError or LookupError if the line is not the one that was indexed."""
         raise NotImplementedError
 
@@ -90,8 +90,8 @@ class StoredInFile(StoredRelease[S]):
         offset, position = self._places[case.id][index]
         try:
             self._file.seek(offset)
-            return self._read(self._file.readline(), case, position)
-        except (OSError, ValueError, LookupError, ApplicationError):
+            return self._answer_on(self._file.readline(), case, position)
+        except (OSError, ValueError, LookupError):
             message = f"{self._file.name} changed during the run"
             raise InfrastructureError(message, retryable=False) from None
 

@@ -111,8 +111,11 @@ class JournalWriter:
         return cls(journal_path(root, run_id))
 
     def append(self, line: str) -> None:
+        self.write(line.encode() + b"\n")
+
+    def write(self, content: bytes) -> None:
         """Unbuffered, so that a killed process loses at most the line that it was writing."""
-        rest = memoryview(line.encode() + b"\n")
+        rest = memoryview(content)
         while rest:
             rest = rest[self._file.write(rest) :]
 

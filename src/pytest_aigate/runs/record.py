@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -20,9 +21,9 @@ from pytest_aigate.golden.case import Case
 from pytest_aigate.models import Record
 from pytest_aigate.project import Project
 from pytest_aigate.releases.base import Answer, StoredRelease
-from pytest_aigate.releases.recording import Row, row_line
+from pytest_aigate.releases.recording import recording_line
 from pytest_aigate.releases.resolve import NamedRelease
-from pytest_aigate.releases.stored import expect_hash, input_hash
+from pytest_aigate.releases.stored import expect_hash
 from pytest_aigate.revisions.release import GitRelease
 from pytest_aigate.running.answering import Answerer
 from pytest_aigate.running.runner import RERUNS
@@ -149,14 +150,14 @@ class RecordingSession:
         while (lacking := self._lacks(case)) and reruns <= RERUNS and not self.caller.stopped:
             have = self._file.runs_of(case)
             runs = [
-                asyncio.create_task(self._row(case, tab, answer(index)))
+                asyncio.create_task(self._masked(case, tab, answer(index)))
                 for index in range(have, have + lacking)
             ]
             faults = []
             # In the order of asking: with the quickest first, a gate would use only those.
             for run in runs:
                 try:
-                    self._store(*await run)
+                    self._store(case, await run)
                 except RunStopped as stop:
                     self.caller.stop(stop)
                 except CallError as error:
@@ -165,9 +166,9 @@ class RecordingSession:
                 self._faults[case.id] = str(faults[0])
                 reruns += 1 if all(each.retryable for each in faults) else RERUNS + 1
 
-    async def _row(
+    async def _masked(
         self, case: Case, tab: Tab, answering: Awaitable[tuple[Answer, bool]]
-    ) -> tuple[Row, str]:
+    ) -> Answer:
         answer, _ = await answering
         privacy = self._project.privacy
         for reply in answer.replies if self._manifest else ():
@@ -179,19 +180,12 @@ class RecordingSession:
         checks = answer.stored_checks
         if checks is None and replies != answer.replies:
             checks = await self._checks_before_masking(case, tab, answer)
-        row = Row(
-            case_id=case.id,
-            input_hash=input_hash(case),
-            recorded_at=self._answered_at(),
-            release_hash=self._release_hash,
-            deterministic=self._named.release.settings.deterministic,
+        return replace(
+            answer,
+            replies=replies,
             error=answer.error and privacy.mask(answer.error),
-            erred=answer.erred,
-            timeout_ms=answer.timeout_ms,
-            checks=None if checks is None else [privacy.masked(each) for each in checks],
-            expect_hash=None if checks is None else expect_hash(case),
+            stored_checks=checks and [privacy.masked(each) for each in checks],
         )
-        return row, row_line(row, replies, conversation=bool(case.turns))
 
     def _answered_at(self) -> datetime | None:
         release = self._named.release
@@ -215,12 +209,25 @@ class RecordingSession:
                 raise InfrastructureError(message, retryable=not scorer.errors_are_final)
         return checks
 
-    def _store(self, row: Row, line: str) -> None:
+    def _store(self, case: Case, answer: Answer) -> None:
+        failed, masked = answer.error is not None, answer.stored_checks is not None
+        line = recording_line(
+            case,
+            answer.replies,
+            recorded_at=self._answered_at(),
+            release_hash=self._release_hash,
+            deterministic=self._named.release.settings.deterministic,
+            error=(answer.error or "it failed") if failed else None,
+            erred=answer.erred,
+            timeout_ms=answer.timeout_ms,
+            checks=answer.stored_checks,
+            expect_hash=expect_hash(case) if masked else None,
+        )
         try:
-            self._file.add(row, line)
+            self._file.add(case, line, failed=failed)
         except OSError as error:
             message = f"{self._file.draft} cannot be written: {error.strerror}"
             raise RunStopped("RECORDING_UNWRITABLE", message) from None
         self._outcome.added += 1
-        self._outcome.failed += row.error is not None
-        self._outcome.masked += row.checks is not None
+        self._outcome.failed += failed
+        self._outcome.masked += masked

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
-from pytest_aigate.releases.recording import Row, is_for, numbered_lines, parse_row
+from pytest_aigate.releases.recording import is_for, numbered_lines, parse_row
 from pytest_aigate.runs.journal import JournalWriter
 
 
@@ -69,12 +69,12 @@ class RecordingFile:
                     )
                 case = self._cases.get(row.case_id)
                 if case is None or is_for(case, row, fields):
-                    self._note(row, offset)
+                    self._note(row.case_id, offset, failed=bool(row.error))
 
-    def _note(self, row: Row, offset: int) -> None:
-        self._offsets[row.case_id].append(offset)
-        if not row.error:
-            self._replied.add(row.case_id)
+    def _note(self, case_id: str, offset: int, *, failed: bool) -> None:
+        self._offsets[case_id].append(offset)
+        if not failed:
+            self._replied.add(case_id)
 
     def runs_of(self, case: Case) -> int:
         return len(self._offsets.get(case.id, ()))
@@ -82,14 +82,14 @@ class RecordingFile:
     def has_reply(self, case: Case) -> bool:
         return case.id in self._replied
 
-    def add(self, row: Row, line: str) -> None:
+    def add(self, case: Case, line: bytes, *, failed: bool) -> None:
         try:
-            self._writer.append(line)
+            self._writer.write(line)
         except OSError:
             os.truncate(self.draft, self._size)  # so that the draft stays a valid recording
             raise
-        self._note(row, self._size)
-        self._size += len(line.encode()) + 1
+        self._note(case.id, self._size, failed=failed)
+        self._size += len(line)
 
     def finish(self) -> None:
         """In the order of the cases, which gives small diffs, and without rows for old inputs."""

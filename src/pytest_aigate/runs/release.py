@@ -82,7 +82,7 @@ class RunRelease(StoredInFile[RunSettings]):
         own = {"stored_run": start.run_id, "content_hash": digest(start.started_at)}
         self._manifest = used[0].declared | used[0].manifest | own
 
-    def _read(self, line: bytes, case: Case, position: int) -> Answer:
+    def _answer_on(self, line: bytes, case: Case, position: int) -> Answer:
         result = parse_entry(line)
         if not isinstance(result, CaseResult) or result.id != case.id:
             raise LookupError(case.id)
