@@ -85,12 +85,12 @@ class _AsRead(GenerateJsonSchema):
         inner, function = super().function_before_schema(schema), schema["function"]["function"]
         if function is as_list and "items" in inner:
             return {"anyOf": [inner, inner["items"]]}
-        if inner.get("type") == "string" and "json_schema_input_schema" not in schema:
-            return inner | {"type": ["string", "number", "boolean"]}  # it makes text of them
         if function is AnyCase.func and "enum" in inner:
             return self._or(
                 inner, _any_case(each for each in inner["enum"] if isinstance(each, str))
             )
+        if inner.get("type") == "string" and "json_schema_input_schema" not in schema:
+            return inner | {"type": ["string", "number", "boolean"]}  # it makes text of them
         return inner
 
     def date_schema(self, schema: Any) -> Schema:

@@ -22,8 +22,9 @@ from pytest_aigate.importing.documents import shown
 from pytest_aigate.importing.found import Found, Kind, Test, slug
 from pytest_aigate.importing.sources import Options, read_source
 from pytest_aigate.project import Project
-from pytest_aigate.releases import recorded
 from pytest_aigate.releases.reading import read_reply
+from pytest_aigate.releases.recording import Row, row_line
+from pytest_aigate.releases.stored import input_hash
 from pytest_aigate.text import encodable, quoted
 
 
@@ -114,13 +115,12 @@ def _recording(tests: Sequence[Test], cases: Sequence[Case]) -> Iterator[str]:
         if not test.recorded or bool(case.turns) != ("turns" in test.recorded):
             continue
         try:
-            for reply in test.recorded.get("turns", [test.recorded]):
-                read_reply(reply)
+            replies = [read_reply(each) for each in test.recorded.get("turns", [test.recorded])]
         except ApplicationError as error:
             test.remark("not_imported", "recorded answer", error)
             continue
-        row = {"format": recorded.FORMAT, "case_id": case.id}
-        yield quoted(row | {"input_hash": recorded.input_hash(case)} | test.recorded) + "\n"
+        row = Row(case_id=case.id, input_hash=input_hash(case))
+        yield row_line(row, replies, conversation=bool(case.turns)) + "\n"
 
 
 def _releases(releases: dict[str, dict[str, Any]]) -> str:
