@@ -16,7 +16,7 @@ def _every_run_is_large(monkeypatch):
 
 def hosts():
     children = psutil.Process().children()
-    return [each for each in children if "pytest_aigate.releases.host" in each.cmdline()]
+    return [each for each in children if "pytest_aigate.releases.host_process" in each.cmdline()]
 
 
 def gate(project, server, *names):
