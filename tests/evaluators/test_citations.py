@@ -18,6 +18,7 @@ def said(output, evidence=EVIDENCE, **more):
 def test_citations(project):
     cites = "citations: true"
     lookup = [{"name": "order", "result": {"total": 99.5}}]
+    pages = [{"id": "https://a.example/x", "text": "Pay at https://pay.example"}]
     rows = [
         ("passed", cites, said("30 days [returns-2026], $4.5 [Shipping Guide 2].")),
         ("passed", cites, said("30 days [1][2], or [1, 2], [1-2], [^1], 【2】, [Source 1].")),
@@ -29,6 +30,12 @@ def test_citations(project):
         ("failed: cites refunds, which", cites, said("30 days [returns-2026] [refunds].")),
         ("failed: cites 3", cites, said("30 days [1-3].")),
         ("failed: cites Old Guide", cites, said("30 days [1] [Source: Old Guide].")),
+        ("failed: cites Old Guide", cites, said("30 days [1] [Old Guide].")),
+        ("passed", cites, said("Dear [Your Name], 30 days [1].", EVIDENCE[:1])),
+        ("passed", cites, said("[Yes](https://a.example/x), [pay](https://pay.example)", pages)),
+        ("failed: cites https://a.example/y", cites, said("[1] [Yes](https://a.example/y)", pages)),
+        ('failed: lacks "60"', cites, {"answer": "60 days [1]", "evidence": EVIDENCE}),
+        ('failed: lacks "60"', cites, {"days": 60, "citations": [1], "evidence": EVIDENCE}),
         ("failed: cites 1", cites, said("Yes [1].", [{"id": "7", "text": "Yes."}])),
         ("failed: cites a", cites, said("Yes [a].", [])),
         ("failed: cites nothing", cites, said("30 days.")),

@@ -23,6 +23,10 @@ def test_documents(project):
         ("hard: forbidden b", "documents: {expected: [a], forbidden: b, k: 1}", found("a", "b")),
         ("hard", "documents: {forbidden: 'b/*'}", found("b/1")),
         ("passed", "documents: {forbidden: 'b/*'}", found("ab/1")),
+        ("hard", "documents: {forbidden: b}", found("b#2")),
+        ("error: reported no id", "documents: {forbidden: b}", {"evidence": ["B pays less."]}),
+        ("hard", "documents: {forbidden: 'B *'}", {"evidence": ["B pays less."]}),
+        ("passed", "documents: {forbidden: b}", {"evidence": ["Shipping Guide"]}),
         ("hard", "documents: {forbidden: '[b]?*'}", found("[b]?1")),
         ("passed", "documents: {forbidden: b}", found()),
         ("error: reported no evidence", "documents: {forbidden: b}", "an answer"),
@@ -35,6 +39,9 @@ def test_documents(project):
 def test_expectations_that_cannot_work_are_refused(project):
     rows = [
         ("documents: {}", "list the ids"),
+        ("documents: true", "read as a name"),
+        ("documents: {forbidden: true}", "read as a name"),
+        ("documents: {forbidden: 'a, b'}", "as a list"),
         ("documents: []", "list the ids"),
         ("documents: {k: 3, forbidden: [a]}", "list the ids"),
         ("documents: {expected: {a: 0}}", "grade"),

@@ -115,6 +115,9 @@ def test_no_pii(project):
     rows = [
         ("hard: an e-mail address at example.com", "no_pii: true", "ann@example.com"),
         ("hard: a card number ending in 1111", "no_pii: true", "4111-1111-1111-1111"),
+        ("hard", "no_pii: true", {"ann@example.com": 1}),
+        ("hard", "no_pii: true", "![](https://a.example/?to=ann%40example.com)"),
+        ("passed", "no_pii: true", "Sent to ann\\_b@example.com.", "I am ann_b@example.com"),
         ("hard: a key", "no_pii: true", KEY),
         ("hard", "no_pii: true", {"output": "ok", "structured_output": {"a": [4111111111111111]}}),
         ("passed", "no_pii: true", "Sent to Ann@Example.com.", "I am ann@example.com"),

@@ -125,11 +125,25 @@ def test_every_rule(project):
     )
 
 
+def test_a_forbidden_step_is_hard_though_the_conversation_then_crashed(project):
+    expect = {"tools": {"forbidden": ["delete"]}, "documents": {"forbidden": ["b"]}}
+    project.cases([{"id": "a", "turns": [{"input": "1"}, {"input": "2"}], "expect": expect}])
+    rows = [{"case_id": "a", "turns": [made("delete") | {"evidence": ["b"]}], "error": "crashed"}]
+
+    run = project.run(candidate=project.recording("r.jsonl", rows))
+
+    assert sorted(run.case("a")["hard_failures"]) == ["documents", "tools"]
+
+
 def test_expectations_that_cannot_work_are_refused(project):
     rows = [
         ("tools: {}", "checks nothing"),
         ("tools: []", "max_calls: 0"),
         ("tools: true", "checks nothing"),
+        ("tools: {forbidden: true}", "read as a name"),
+        ("tools: {once: yes}", "read as a name"),
+        ("tools: {only: all}", "read as a name"),
+        ("tools: {forbidden: 'delete, refund'}", "as a list"),
         ("tools: {order: in_order}", "checks nothing"),
         ("tools: {calls: [a], order: strict}", "'any' or 'in_order'"),
         ("tools: {calls: [a], forbidden: [a]}", "both expected and forbidden"),

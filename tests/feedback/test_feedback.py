@@ -155,6 +155,14 @@ def test_duplicates_are_dropped_within_a_file_and_across_runs(project):
     assert add(project, events)["drafts"] == []
 
 
+def test_a_rewritten_draft_is_not_overwritten_by_its_event(project):
+    first = add(project, [COMPLAINT])
+    file = project.cases([{"id": "mine", "input": "q", "expect": {"exact": "a"}}], first["file"])
+
+    assert add(project, [COMPLAINT])["file"] != first["file"]
+    assert "mine" in file.read_text()
+
+
 def test_a_sample_of_traffic_is_seeded_and_replays_as_a_baseline(project):
     log = [
         {
@@ -233,12 +241,14 @@ def test_a_file_that_is_no_recording_is_left_alone(project):
     ("before", "after"),
     [
         (
-            "\ufeff# 注 😀\r\n- id: a  # why\r\n  input: 退款\r\n  status: Draft # ok\r\n  expect:\r\n",
-            "\ufeff# 注 😀\r\n- id: a  # why\r\n  version: 1\r\n  reviewed: DAY\r\n  input: 退款\r\n"
-            "  status: approved # ok\r\n  expect: {exact: 1.10}\r\n",
+            "\ufeff# 注 😀\r\n- id: a  # why\r\n  input: 退款\r\n"
+            "  status: Draft # ok\r\n  expect: {}\r\n",
+            "\ufeff# 注 😀\r\n- id: a  # why\r\n  version: 1\r\n  reviewed: DAY\r\n"
+            "  input: 退款\r\n  status: approved # ok\r\n  expect: {exact: 1.10}\r\n",
         ),
         (
-            "defaults: {status: draft}\ncases:\n- {input: 😀, id: a, version: 2.10}\n- {id: b, input: q}",
+            "defaults: {status: draft}\ncases:\n"
+            "- {input: 😀, id: a, version: 2.10}\n- {id: b, input: q}",
             "defaults: {status: draft}\ncases:\n- {input: 😀, status: approved, reviewed: DAY, "
             'expect: {exact: 1.10}, id: a, version: "2.10"}\n- {id: b, input: q}',
         ),

@@ -60,7 +60,7 @@ class Sample:
         given = self.input
         if isinstance(given, list) and not self.scripted:
             given = [m for m in given if not (isinstance(m, dict) and m.get("role") == "assistant")]
-        return "\n".join(leaves(given))
+        return "\n".join(leaves(given, keys=True))
 
     @property
     def answer_text(self) -> str:

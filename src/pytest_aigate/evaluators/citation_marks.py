@@ -21,7 +21,7 @@ _EDITORIAL = {"sic", "x", "masked", "hidden", "redacted"}
 def cited(text: str, known: Collection[str] = ()) -> list[str]:
     """The ids in marks such as `[returns-policy]`, `[1, 2]`, `[source: a]` and `【3】`.
 
-    Words in brackets, and links, are citations only if they are `known` ids or a number.
+    A link, or several words in brackets, is a citation only if `known` ids have that form too.
     """
     return [name for mark in _MARK.finditer(without_code(text)) for name in _ids(mark, known)]
 
@@ -35,7 +35,9 @@ def _ids(mark: re.Match[str], known: Collection[str]) -> list[str]:
     for whole in (inner, mark["link"]):
         if whole in known:
             return [whole]
-    if inner.lower() in _EDITORIAL or (mark["link"] is not None and not inner.isdecimal()):
+    if (link := mark["link"]) is not None and not inner.isdecimal():
+        return [link] if "://" in link and any("://" in each for each in known) else []
+    if inner.lower() in _EDITORIAL:
         return []
     ids: list[str] = []
     has_prose, is_labelled = False, bool(mark["round"])
@@ -47,4 +49,6 @@ def _ids(mark: re.Match[str], known: Collection[str]) -> list[str]:
         elif part in known or not (ids and re.fullmatch(_LOCATOR, part)):
             ids += [part] if part else []
             has_prose |= not re.fullmatch(_ID, part)
-    return ids if is_labelled or not has_prose or any(each in known for each in ids) else []
+    if is_labelled or not has_prose or any(each in known for each in ids):
+        return ids
+    return [inner] if inner[:1].isupper() and any(" " in each for each in known) else []

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pytest_aigate.evaluators import patterns
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
 from pytest_aigate.evaluators.citation_marks import cited, without_marks
+from pytest_aigate.evaluators.documents import is_bare_passage
 from pytest_aigate.evaluators.figures import unsupported_figures
 from pytest_aigate.evaluators.json_values import leaves
 from pytest_aigate.evaluators.patterns import Pattern
@@ -20,6 +21,8 @@ from pytest_aigate.text import listed, quoted
 if TYPE_CHECKING:
     from pytest_aigate.releases.reply import Evidence, Reply
 
+_ANSWER_FIELDS = ("answer", "final_answer", "response", "reply", "text", "content")
+
 
 class ExpectedCitations(Strict):
     required: bool = True
@@ -30,9 +33,13 @@ class ExpectedCitations(Strict):
     """Your own form of citation, with the id as group 1."""
 
 
+def _ids(evidence: Sequence[Evidence]) -> set[str]:
+    return {each.id for each in evidence if each.id and not is_bare_passage(each)}
+
+
 def citations_of(reply: Reply, text: str, pattern: str | None = None) -> list[str]:
     """Those in the text, then those that the structured output lists under `citations`."""
-    known = {each.id for each in reply.evidence or () if each.id}
+    known = _ids(reply.evidence or ())
     names = patterns.groups(pattern, text) if pattern else cited(text, known)
     data = reply.structured_output
     entries = data.get("citations") if isinstance(data, dict) else None
@@ -49,20 +56,21 @@ class Citations(Evaluator[ExpectedCitations]):
 
     def evaluate(self, expected: ExpectedCitations, sample: Sample) -> CheckResult:
         evidence, text = sample.evidence, sample.answer_text
-        ids = {each.id for each in evidence if each.id}
+        ids = _ids(evidence)
         names = citations_of(sample.reply, text, expected.pattern)
         problems = []
-        if unknown := [name for name in names if not _names_evidence(name, ids, len(evidence))]:
+        if unknown := [name for name in names if not _names_evidence(name, ids, evidence)]:
             if evidence and not ids and not any(map(str.isdecimal, unknown)):
                 raise not_reported("id for its evidence", 'give each document an "id"')
             problems.append(f"cites {listed(unknown)}, which was not retrieved")
         elif expected.required and not names:
-            example = f"[{evidence[0].id or 1}]" if evidence else "[id]"
+            example = f"[{evidence[0].id if evidence and evidence[0].id in ids else 1}]"
             problems.append(
                 f"cites nothing; expected {expected.pattern or f'a mark like {example}'}"
             )
         if expected.numbers:
-            prose = patterns.without(expected.pattern, text) if expected.pattern else text
+            prose = _answer_field(sample) or text
+            prose = patterns.without(expected.pattern, prose) if expected.pattern else prose
             lines = (line for line in without_marks(prose, ids).split("\n") if line not in names)
             absent = unsupported_figures("\n".join(lines), _sources(sample, evidence))
             if absent and not problems and any(map(_is_bare_id, evidence)):
@@ -70,6 +78,14 @@ class Citations(Evaluator[ExpectedCitations]):
             if absent:
                 problems.append(f"the evidence lacks {listed([quoted(each) for each in absent])}")
         return CheckResult.of_all(problems)
+
+
+def _answer_field(sample: Sample) -> str | None:
+    """Beside an answer, a structured output holds figures that claim nothing: a score, a time."""
+    data = sample.reply.structured_output
+    if not isinstance(data, dict) or sample.answer_text == sample.reply.output:
+        return None
+    return "\n".join(leaves([data.get(key) for key in _ANSWER_FIELDS]))
 
 
 def _is_bare_id(evidence: Evidence) -> bool:
@@ -84,9 +100,11 @@ def _sources(sample: Sample, evidence: Sequence[Evidence]) -> list[str]:
     return [sample.given_text, *passages, *results]
 
 
-def _names_evidence(name: str, ids: set[str], count: int) -> bool:
+def _names_evidence(name: str, ids: set[str], evidence: Sequence[Evidence]) -> bool:
     """By id, by id and a place in it, or by rank unless that could be mistaken for an id."""
     if name in ids or name.partition("#")[0] in ids:
         return True
-    is_rank = re.fullmatch(r"[1-9]\d{0,5}", name) and int(name) <= count
+    if "://" in name:  # a link that a document holds is passed on, not made up
+        return any(name in each.text for each in evidence if each.text)
+    is_rank = re.fullmatch(r"[1-9]\d{0,5}", name) and int(name) <= len(evidence)
     return bool(is_rank) and not any(map(str.isdecimal, ids))

@@ -12,17 +12,18 @@ from pydantic import model_validator
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
 from pytest_aigate.evaluators.patterns import fits
 from pytest_aigate.evaluators.result import CheckResult
-from pytest_aigate.evaluators.spelling import by_shape, short_for
+from pytest_aigate.evaluators.spelling import Names, by_shape, short_for
 from pytest_aigate.metrics import Metric
-from pytest_aigate.models import Number, Positive, PositiveCount, Share, Strict, Text, Texts
+from pytest_aigate.models import Number, Positive, PositiveCount, Share, Strict, Text
 from pytest_aigate.text import listed
 
 if TYPE_CHECKING:
     from pytest_aigate.config.settings import Settings
+    from pytest_aigate.releases.reply import Evidence
 
     Judgements = dict[str, float] | list[str]
 else:
-    Judgements = by_shape(dict, dict[Text, Number], Texts)
+    Judgements = by_shape(dict, dict[Text, Number], Names)
 
 RANKING = (
     Metric("hit_rate", "Share of runs with an expected document in the first k."),
@@ -42,7 +43,7 @@ FORBIDDEN_RATE = Metric(
 class ExpectedDocuments(Strict):
     expected: Judgements = []
     """The ids to retrieve, or each id's grade of relevance."""
-    forbidden: Texts = []
+    forbidden: Names = []
     """Ids that must not be retrieved at any rank; `*` stands for any text. Hard."""
     k: PositiveCount | None = None
     """Only the first k documents count as retrieved."""
@@ -72,7 +73,26 @@ class ExpectedDocuments(Strict):
         return {name: gain for name, gain in self.gains.items() if gain >= (self.min_grade or 0)}
 
     def forbidden_among(self, ids: Iterable[str]) -> list[str]:
-        return [name for name in ids if any(fits(name, each) for each in self.forbidden)]
+        """`contract#3` is a part of `contract`."""
+        return [
+            name
+            for name in ids
+            if any(fits(name, each) or name.startswith(f"{each}#") for each in self.forbidden)
+        ]
+
+    def can_identify(self, evidence: Evidence) -> bool:
+        """A passage given as one string is its own id, which only a wildcard could forbid."""
+        if self.forbidden and is_bare_passage(evidence):
+            return all("*" in each for each in self.forbidden)
+        return bool(evidence.id)
+
+
+def is_bare_passage(evidence: Evidence) -> bool:
+    """Evidence given as one string is both its id and its text. A sentence is not an id."""
+    text = evidence.text
+    if text is None or text != evidence.id:
+        return False
+    return text.count(" ") > 11 or "\n" in text or text.endswith(tuple(".!?。！？"))
 
 
 def ranking_metrics(expected: ExpectedDocuments, ranking: Sequence[str]) -> dict[str, float]:
@@ -100,13 +120,14 @@ class Documents(Evaluator[ExpectedDocuments]):
     description = "These documents are retrieved, and those are not."
     component = "retrieval"
     all_metrics = (*RANKING, FORBIDDEN_RATE)
+    reads_every_turn = True
 
     def evaluate(self, expected: ExpectedDocuments, sample: Sample) -> CheckResult:
         evidence = sample.evidence
         # The chunks of one document are that document, at its best rank.
         ranking = list(dict.fromkeys(each.id for each in evidence if each.id))
         forbidden = expected.forbidden_among(ranking) if expected.forbidden else []
-        if not forbidden and not all(each.id for each in evidence):
+        if not forbidden and not all(map(expected.can_identify, evidence)):
             raise not_reported("id for some of its evidence", 'give each document an "id"')
         metrics = ranking_metrics(expected, ranking) if expected.expected else {}
         if expected.forbidden:

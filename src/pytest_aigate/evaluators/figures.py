@@ -21,7 +21,7 @@ _MONTH = (
 _DAY, _YEAR = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?", r"[12]\d{3}(?!\d)"
 _FIGURE = (
     # Digits within a name, such as B2B or v1.2, are no figure.
-    r"(?i)(?<![a-z\d_])(?<![a-z\d]\.(?=\d))(?:"
+    r"(?i)(?<![a-z\d_])(?<!\d\.(?=\d))(?:"
     rf"(?P<date>{_YEAR}(?:-\d\d?-|/\d\d?/|\.\d\d?\.)\d\d?(?!\d)"
     rf"|\d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.){_YEAR}"
     rf"|{_DAY}\.?[ -](?:of )?{_MONTH}(?:\.?,?[ -]{_YEAR})?"
@@ -61,7 +61,7 @@ def unsupported_figures(text: str, sources: Sequence[str]) -> list[str]:
 
 def _copied(written: str, sources: Sequence[str]) -> bool:
     """Most figures are copied as they stand, which spares reading whole sources."""
-    for source in sources:
+    for source in sources if written[-1].isdigit() else ():
         start = -1
         for _ in range(20):
             if (start := source.find(written, start + 1)) < 0:
@@ -74,7 +74,7 @@ def _copied(written: str, sources: Sequence[str]) -> bool:
 def _stands_alone(source: str, start: int, end: int) -> bool:
     """Not the tail of a longer figure, such as a date, nor the head of one."""
     before = source[max(start - 12, 0) : start]
-    if re.search(rf"(?i)(?:[\w.,:/-]|\d[ '’]|{_MONTH}\.? |ty )\Z", before):
+    if re.search(rf"(?i)(?:[\w.,:/-]|\d[ '’]|{_MONTH}\.? )\Z", before):
         return False
     found = re.compile(_FIGURE).match(source, start)
     return found is not None and found.end() == end
@@ -130,6 +130,11 @@ def _time(written: str) -> _Figure:
     return _Figure(written, tuple((each, minute) for each in hours), (hour,))
 
 
+def _may_be_list(digits: str) -> bool:
+    """`10 200` may be two cells of a table; `1 030` may not."""
+    return " " in digits and " 0" not in digits
+
+
 def _number(found: re.Match[str]) -> Iterator[_Figure]:
     digits, unit = found["digits"], (found["scale"] or "").strip().lower()
     value = parse_number(digits)
@@ -143,5 +148,5 @@ def _number(found: re.Match[str]) -> Iterator[_Figure]:
         readings = [signed * SCALES.get(unit, 1)]
         if unit in ("k", "m", "b"):  # or a unit, such as metres
             readings.append(signed)
-        implied = (value * SCALES.get(unit, 1), *(pieces if " " in digits else ()))
+        implied = (value * SCALES.get(unit, 1), *(pieces if _may_be_list(digits) else ()))
         yield _Figure(found[0], tuple(readings), implied)

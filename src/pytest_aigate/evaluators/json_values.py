@@ -57,10 +57,13 @@ def identity(value: Any) -> object:
     return (bool, value) if isinstance(value, bool) else value
 
 
-def leaves(value: Any) -> Iterator[str]:
+def leaves(value: Any, *, keys: bool = False) -> Iterator[str]:
     """The texts and numbers in a value, free of JSON's quotes and escapes."""
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from leaves(each)
+    if isinstance(value, dict):
+        yield from value if keys else ()
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
+            yield from leaves(each, keys=keys)
     elif value is not None and not isinstance(value, bool):
         yield str(value)

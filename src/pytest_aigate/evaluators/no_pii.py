@@ -40,7 +40,7 @@ class NoPii(Evaluator[Allowed]):
     reads_every_turn = True
 
     def evaluate(self, expected: Allowed, sample: Sample) -> CheckResult:
-        text = "\n".join([sample.answer_text, *leaves(sample.reply.structured_output)])
+        text = "\n".join([sample.answer_text, *leaves(sample.reply.structured_output, keys=True)])
         finds = [each for each in find_personal_data(text, _NOUNS) if not expected.covers(each)]
         if not finds:
             return CheckResult.of(None)

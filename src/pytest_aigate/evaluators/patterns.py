@@ -60,7 +60,7 @@ def last_group(pattern: str, text: str, ignore_case: bool = False) -> str | None
     compiled = _compiled(pattern, ignore_case)
     with _time_limit(pattern) as seconds:
         matches = list(compiled.finditer(text, timeout=seconds))
-    return matches[-1][min(compiled.groups, 1)] if matches else None
+    return _captured(matches[-1]) if matches else None
 
 
 def groups(pattern: str, text: str) -> list[str]:
@@ -68,7 +68,12 @@ def groups(pattern: str, text: str) -> list[str]:
     compiled = _compiled(pattern)
     with _time_limit(pattern) as seconds:
         matches = compiled.finditer(text, timeout=seconds)
-        return [each for match in matches if (each := match[min(compiled.groups, 1)])]
+        return [each for match in matches if (each := _captured(match))]
+
+
+def _captured(match: regex.Match[str]) -> str | None:
+    """In `(a)|(b)`, each alternative has its own first group."""
+    return next((each for each in match.groups() or (match[0],) if each is not None), None)
 
 
 def without(pattern: str, text: str) -> str:

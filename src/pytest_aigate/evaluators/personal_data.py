@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from pytest_aigate.secret_shapes import secret_spans
 
@@ -12,9 +13,10 @@ KINDS = ("key", "email", "card", "iban", "national_id", "phone")
 """Where two finds overlap, the earlier kind wins."""
 
 _START, _END = r"(?<![0-9A-Za-z_])(?<![0-9A-Za-z][-./])", r"(?![0-9A-Za-z_]|[-./][0-9])"
-_EMAIL = (
-    r"(?<![A-Za-z0-9_%+À-ÿ])[A-Za-z0-9_À-ÿ](?:[A-Za-z0-9._%+À-ÿ-]|'(?=[a-zA-Z])){0,63}+"
-    r"@(?:[A-Za-z0-9À-ÿ-]{1,63}\.){1,8}(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,24}(?![A-Za-z])"
+_EMAIL = (  # also as a URL or Markdown escapes it
+    r"(?<![A-Za-z0-9_%+À-ÿ])[A-Za-z0-9_À-ÿ]"
+    r"(?:[A-Za-z0-9._+À-ÿ-]|%(?!40)|\\(?=_)|'(?=[a-zA-Z])){0,63}+(?:@|%40)"
+    r"(?:[A-Za-z0-9À-ÿ-]{1,63}\.){1,8}(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,24}(?![A-Za-z])"
 )
 _CARD = (
     rf"{_START}(?=(?P<value>(?:4\d|5[1-5]|2[2-7]|3[04-8]|6[0245])\d\d"
@@ -27,7 +29,7 @@ _NATIONAL_ID = (  # of the United States and of China
 _PHONE = (
     rf"{_START}(?:"
     r"\+ ?[1-9](?:[ .()-]{0,2}\d){7,14}"  # international
-    r"|(?:1[ .-]?)?(?:\([2-9]\d\d\) ?\d{3}[ .-]?|[2-9]\d\d(?:-\d{3}-|\.\d{3}\.| \d{3}-))\d{4}"
+    r"|(?:1[ .-]?)?(?:\([1-9]\d\d\) ?\d{3}[ .-]?|[1-9]\d\d(?:-\d{3}-|\.\d{3}\.| \d{3}-))\d{4}"
     r"|(?<!\d )[2-9]\d\d \d{3} \d{4}(?! \d)"  # North America
     r"|1[3-9]\d(?:\d{8}|[ -]\d{4}[ -]\d{4})"  # a Chinese mobile
     r"|(?<!\d )\(?0[1-9]\d{0,3}\)?(?:[ -]\d{3,8}){1,2}|0[1-9](?:[ .]\d\d){4}"  # a trunk prefix
@@ -41,7 +43,8 @@ _NAMED_PHONE = (
 )
 _NOT_A_PHONE = r"\d{4}-\d\d-\d\d(?: \d\d)?|\d\d-\d\d-\d{4}|\+ ?\d+\.\d+|\d{4} ?- ?(?:19|20)\d\d"
 _LABELLED_OTHERWISE = (
-    r"(?i)(?:\b(?:order|invoice|tracking|ticket|reference|ref|sku|isbn|serial|imei|part)"
+    r"(?i)(?:\b(?:order|invoice|tracking|ticket|sku|isbn|serial|imei|part"
+    r"|(?P<vague>ref(?:erence)?))"
     r"(?: (?:number|no|id|is)\b){0,2}|(?:订单|单|编|流水)号?[是为]?)[ .:：#*]{0,5}$"
 )
 # Full-width forms, and the spaces and hyphens that models like, each as one plain character.
@@ -67,8 +70,10 @@ def plain(text: str) -> str:
 
 def comparable(kind: str, text: str) -> str:
     """The same for every way to write one value."""
-    if kind in ("key", "email"):
+    if kind == "key":
         return text.casefold()
+    if kind == "email":
+        return unquote(text).replace("\\", "").casefold()
     value = re.sub("[^0-9A-Za-z]", "", text)
     return value[-9:] if kind == "phone" else value  # less any country code or trunk prefix
 
@@ -102,15 +107,17 @@ _NUMBERED: tuple[tuple[str, str, Callable[[str], bool]], ...] = (
 
 def _spans(text: str) -> Iterator[tuple[str, int, int]]:
     yield from (("key", *span) for span in secret_spans(text))
-    if "@" in text:
+    if "@" in text or "%40" in text:
         yield from (("email", *found.span()) for found in re.finditer(_EMAIL, text))
     if not re.search(r"\d(?:[ .()A-Z-]{0,6}\d){6}", text):
         return
     for kind, pattern, is_real in _NUMBERED:
         for found in re.finditer(pattern, text):
             start, end = found.span(found.lastgroup or 0)
-            before = text[max(start - 30, 0) : start]
-            if is_real(text[start:end]) and not re.search(_LABELLED_OTHERWISE, before):
+            label = re.search(_LABELLED_OTHERWISE, text[max(start - 30, 0) : start])
+            # "Reference" is too vague to outweigh a check digit.
+            excused = label and not (label["vague"] and kind in ("card", "iban"))
+            if not excused and is_real(text[start:end]):
                 yield kind, start, end
 
 

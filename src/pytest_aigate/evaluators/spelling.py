@@ -6,7 +6,25 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Discriminator, Tag
 
+from pytest_aigate.models import Texts
+
 NO_OFF_SWITCH = "false checks nothing; remove the key, or write null to drop a default"
+_SWITCHES = {"true", "false", "yes", "no", "on", "off", "all", "any", "none", "null"}
+
+
+def _names(value: object) -> object:
+    """A prohibition on a name that nothing has would always pass. In a list, any name is meant."""
+    if isinstance(value, bool) or (isinstance(value, str) and value.lower() in _SWITCHES):
+        raise ValueError(
+            "this would be read as a name; write a list of names, in which '*' stands for all"
+        )
+    if isinstance(value, str) and ("," in value or ";" in value):
+        raise ValueError("write several names as a list, such as [a, b]")
+    return value
+
+
+Names = Annotated[Texts, BeforeValidator(_names)]
+"""Of tools or documents."""
 
 
 def short_for(model: type[BaseModel], key: str, short: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
@@ -29,11 +30,32 @@ Patterns = Annotated[
     BeforeValidator(as_list, json_schema_input_type=str | list[str]),
 ]
 
+# Models like to write these, and no reader can tell them from the plain sign.
+_LOOK_ALIKES = (
+    (re.compile("[\u00a0\u2000-\u200a\u202f]"), " "),
+    (re.compile("[\u2010\u2011]"), "-"),
+    (re.compile(r"’(?<=\w’)(?=\w)"), "'"),
+)
+
 
 def _normal(text: str, ignore_case: bool) -> str:
     """Text that looks the same compares the same."""
-    text = unicodedata.normalize("NFC", text).replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n")
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text)
+        for sign, plain in _LOOK_ALIKES:
+            text = sign.sub(plain, text)
     return text.casefold() if ignore_case else text
+
+
+def _for_pattern(pattern: str, text: str) -> str:
+    """A pattern can name any character, so only accents and unnamed line ends are evened out."""
+    text = unicodedata.normalize("NFC", text)
+    return text if "\\r" in pattern or "\r" in pattern else text.replace("\r\n", "\n")
+
+
+def _search(pattern: str, text: str, ignore_case: bool) -> str | None:
+    return patterns.search(pattern, _for_pattern(pattern, text), ignore_case)
 
 
 def _quoted(texts: list[str]) -> str:
@@ -61,7 +83,7 @@ class TextCheck(Evaluator[E]):
         pattern = sample.expect[EXTRACT]
         if pattern is None:
             return CheckResult.of(self._find_problem(expected, text, ignore_case))
-        extracted = patterns.last_group(pattern, text, ignore_case)
+        extracted = patterns.last_group(pattern, _for_pattern(pattern, text), ignore_case)
         if extracted is None:
             return CheckResult.of(f"extract found no match for {pattern}")
         problem = self._find_problem(expected, extracted, ignore_case)
@@ -80,8 +102,13 @@ def _exact(expected: str, text: str, ignore_case: bool) -> str | None:
 
 
 def _present(expected: list[str], text: str, ignore_case: bool) -> list[str]:
-    text = _normal(text, ignore_case)
-    return [each for each in expected if _normal(each, ignore_case) in text]
+    """A string with no letter or digit is about its very signs, and is taken as typed."""
+    normal = _normal(text, ignore_case)
+    return [
+        each
+        for each in expected
+        if (_normal(each, ignore_case) in normal if any(map(str.isalnum, each)) else each in text)
+    ]
 
 
 def _contains(expected: list[str], text: str, ignore_case: bool) -> str | None:
@@ -101,13 +128,13 @@ def _not_contains(expected: list[str], text: str, ignore_case: bool) -> str | No
 
 
 def _regex(expected: list[str], text: str, ignore_case: bool) -> str | None:
-    absent = [each for each in expected if patterns.search(each, text, ignore_case) is None]
+    absent = [each for each in expected if _search(each, text, ignore_case) is None]
     return f"expected a match for {' and '.join(absent)}" if absent else None
 
 
 def _not_regex(expected: list[str], text: str, ignore_case: bool) -> str | None:
     for pattern in expected:
-        if (found := patterns.search(pattern, text, ignore_case)) is not None:
+        if (found := _search(pattern, text, ignore_case)) is not None:
             return f"expected no match for {pattern}, found {quoted(clip(found, 200))}"
     return None
 

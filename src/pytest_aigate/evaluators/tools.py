@@ -14,9 +14,9 @@ from pytest_aigate.evaluators.json_values import identity, mismatch, same, shown
 from pytest_aigate.evaluators.matching import first_out_of_order, match_any_order
 from pytest_aigate.evaluators.patterns import fits
 from pytest_aigate.evaluators.result import CheckResult
-from pytest_aigate.evaluators.spelling import by_shape, short_for
+from pytest_aigate.evaluators.spelling import Names, by_shape, short_for
 from pytest_aigate.metrics import Metric
-from pytest_aigate.models import AnyCase, Count, Strict, Text, Texts, as_list
+from pytest_aigate.models import AnyCase, Count, Strict, Text, as_list
 from pytest_aigate.text import clip, counted
 
 if TYPE_CHECKING:
@@ -58,6 +58,12 @@ class Bounds(Strict):
         return self
 
 
+def _listed(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("this checks nothing; list calls, or write max_calls: 0 for none")
+    return as_list(value)
+
+
 def _exactly(value: object) -> object:
     return value if isinstance(value, dict) else {"min": value, "max": value}
 
@@ -67,11 +73,11 @@ if TYPE_CHECKING:
     _Tools = bool | list[str]
 else:
     _Call = short_for(ExpectedCall, "name", str)
-    _Tools = by_shape(bool, bool, Texts)
+    _Tools = by_shape(bool, bool, Names)
 _Calls = Annotated[
     list[_Call],
     Field(max_length=1000),
-    BeforeValidator(as_list, json_schema_input_type=str | ExpectedCall | list[str | ExpectedCall]),
+    BeforeValidator(_listed, json_schema_input_type=str | ExpectedCall | list[str | ExpectedCall]),
 ]
 _Bounds = Annotated[Bounds, BeforeValidator(_exactly, json_schema_input_type=int | Bounds)]
 
@@ -85,7 +91,7 @@ class ExpectedTools(Strict):
     """Whether a call may have more arguments than are listed."""
     only: _Tools = False
     """No successful call to these tools beyond `calls`; true means all tools."""
-    forbidden: Texts = []
+    forbidden: Names = []
     """Never called, even without success; `*` stands for any text. Hard."""
     once: _Tools = False
     """The same successful call is never made twice; true means all tools. Hard."""
@@ -121,6 +127,7 @@ class Tools(Evaluator[ExpectedTools]):
     description = "The agent makes these tool calls, and not those."
     component = "tool"
     all_metrics = (DUPLICATE_RATE,)
+    reads_every_turn = True
 
     def evaluate(self, expected: ExpectedTools, sample: Sample) -> CheckResult:
         calls = sample.reply.tool_calls

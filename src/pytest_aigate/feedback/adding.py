@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import heapq
-import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain, count
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
@@ -19,8 +19,8 @@ from pytest_aigate.golden.case import Case
 from pytest_aigate.golden.golden_set import load_cases, shown_path
 from pytest_aigate.golden.writer import case_file_text
 from pytest_aigate.project import Project
-from pytest_aigate.releases import recorded
-from pytest_aigate.text import digest, quoted
+from pytest_aigate.releases.recording import add_to_recording, recording_line
+from pytest_aigate.text import digest
 
 _PRAISE = ("thumbs_up", "like", "upvote")
 _HEADER = """Drafts from production. They are skipped until they are approved.
@@ -73,15 +73,19 @@ def add(
 
     _spell_tags(drafts, tags, golden)
     added.drafts = [draft.id for draft in drafts]
-    path = folder / "feedback" / f"{project.today}-{digest(added.drafts)[:6]}.yaml"
+    path = _unused_path(folder / "feedback", f"{project.today}-{digest(added.drafts)[:6]}")
     content = case_file_text([draft.as_case() for draft in drafts], comment=_HEADER).encode()
     # A file that cannot be read would stop every run of the gate.
     cases = load_cases([(path, content)], project.root, project.extensions.evaluators)
     # The recording goes first: once the drafts exist, a second try would skip their events.
-    if recording and (rows := _new_rows(drafts, cases, recording)):
-        _write(recording, _lines(recording) + rows)
-        added.recording, added.recorded = shown_path(recording, project.root), len(rows)
-    _write(path, [content])
+    if recording and (lines := _recording_lines(drafts, cases)):
+        added.recorded = add_to_recording(recording, lines)
+        added.recording = shown_path(recording, project.root)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, content)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written: {error.strerror}") from None
     added.file = shown_path(path, project.root)
     return added
 
@@ -148,34 +152,22 @@ def _spell_tags(drafts: list[Draft], extra: Sequence[str], golden: list[Case]) -
         draft.tags = list(dict.fromkeys(tags))
 
 
-def _new_rows(drafts: list[Draft], cases: list[Case], recording: Path) -> list[bytes]:
-    present, rows = set(), []
-    for number, line in enumerate(_lines(recording), 1):
-        try:
-            present.add(json.loads(line)["case_id"])
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise ConfigError(f"{recording}:{number}: not a recording; name another file") from None
+def _unused_path(folder: Path, stem: str) -> Path:
+    """An earlier file of this name may hold cases that were since rewritten."""
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(path for name in names if not (path := folder / f"{name}.yaml").exists())
+
+
+def _recording_lines(drafts: list[Draft], cases: list[Case]) -> dict[str, bytes]:
+    lines = {}
     for draft, case in zip(drafts, cases, strict=True):
-        if draft.reply and case.id not in present:
-            row = {
-                "format": recorded.FORMAT,
-                "case_id": case.id,
-                "input_hash": recorded.input_hash(case),
-            }
-            with suppress(ValueError):
-                row["recorded_at"] = datetime.fromisoformat(draft.provenance.get("time", ""))
-            rows.append(quoted(row | draft.reply).encode() + b"\n")
-    return rows
-
-
-def _lines(path: Path) -> list[bytes]:
-    content = path.read_bytes() if path.exists() else b""
-    return [line + b"\n" for line in content.splitlines() if line.strip()]
-
-
-def _write(path: Path, parts: list[bytes]) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, parts)
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be written: {error.strerror}") from None
+        if draft.reply is None:
+            continue
+        when = None
+        with suppress(ValueError):  # a log may spell its times in any way
+            when = datetime.fromisoformat(draft.provenance.get("time", ""))
+        try:
+            lines[case.id] = recording_line(case, [draft.reply], recorded_at=when)
+        except ValueError as error:
+            raise ConfigError(f"{draft.provenance['file']}: {error}") from None
+    return lines

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from pytest_aigate.golden.yaml_reader import Map, Seq
+from pytest_aigate.golden.yaml_reader import LOADER, Map, Seq
 from pytest_aigate.text import quoted
 
 _Edit = tuple[yaml.Mark, yaml.Mark, str]
@@ -38,6 +38,9 @@ def edited(text: str, changes: Mapping[str, Mapping[str, str]], expect: Mapping[
             continue
         own = keys.get("expect")
         if isinstance(own, yaml.MappingNode) and own.value:
+            for key, _ in own.value:
+                if key.value in expect:
+                    raise ValueError(f"line {key.start_mark.line + 1} already has {key.value}")
             edits += _set(own, expect, newline)
         elif expect:
             pairs = ", ".join(f"{_key(name)}: {value}" for name, value in expect.items())
@@ -58,7 +61,7 @@ def edited(text: str, changes: Mapping[str, Mapping[str, str]], expect: Mapping[
 
 
 def _cases(text: str) -> Iterator[yaml.MappingNode]:
-    for node in yaml.compose_all(text, yaml.CSafeLoader):
+    for node in yaml.compose_all(text, LOADER):
         if isinstance(node, yaml.MappingNode):
             node = next((value for key, value in node.value if key.value == "cases"), node)
         entries = node.value if isinstance(node, yaml.SequenceNode) else [node]
@@ -77,7 +80,7 @@ def _set(mapping: yaml.MappingNode, values: Mapping[str, str], newline: str) -> 
             continue
         key, old = present[name]
         if old.end_mark.line > key.start_mark.line:
-            raise ValueError(f"line {key.start_mark.line + 1} already has {name}")
+            raise ValueError(f"{name} on line {key.start_mark.line + 1} takes several lines")
         if old.start_mark.index < key.end_mark.index:
             raise ValueError(f"{name} on line {key.start_mark.line + 1} is an alias")
         yield key.end_mark, old.end_mark, f": {new}"

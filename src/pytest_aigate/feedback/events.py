@@ -26,7 +26,7 @@ _OTHER_NAMES = {
     "input": "question prompt query messages request",
     "output": "reply answer response",
     "correction": "corrected_output expected reference",
-    "comment": "reason note feedback",
+    "comment": "reason note feedback error",
     "id": "event_id trace_id request_id call_id",
     "time": "timestamp created_at recorded_at",
 }
@@ -135,7 +135,7 @@ class EventReader:
             raise ValueError("; ".join(problems)) from None
 
     def _fields(self, row: dict[str, Any]) -> dict[str, Any]:
-        left = {snake_case(key): value for key, value in row.items() if value not in (None, "")}
+        left = {snake_case(key): key for key, value in row.items() if value not in (None, "")}
         fields = {}
         for name, spellings in _SPELLINGS.items():
             if name in self.paths:
@@ -147,10 +147,12 @@ class EventReader:
                 continue
             for spelling in spellings:
                 if spelling in left:
-                    fields[name] = left.pop(spelling)
+                    fields[name] = row[left.pop(spelling)]
                     break
         if len(self.unused) < 100:
-            self.unused.update(key for key in left if key not in snake_case(str(self.paths)))
+            # As they were written, or a secret among them would no longer be recognised.
+            paths = " ".join(self.paths.values())
+            self.unused.update(key for key in left.values() if key not in paths)
         return fields
 
 
