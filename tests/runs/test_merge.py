@@ -91,7 +91,7 @@ def test_a_merged_run_is_stored_once_as_a_complete_run(project):
     start, *_, end = rows(journal)
     assert first.report == second.report
     assert (start["run_id"], start["scope"]) == (first.report["run_id"], "complete")
-    assert end["verdict"] == "PASS"
+    assert (end["verdict"], journal.stat().st_mode & 0o777) == ("PASS", 0o600)
     assert first.report["run_id"] in project.aigate("show", "last", "c00").output
 
 
@@ -152,9 +152,33 @@ def test_a_shard_of_another_count_or_commit_or_evaluator_is_foreign(sharded):
     sharded.recording(results, [start, *rest])
     assert "the evaluators" in problem(sharded.aigate("merge", "shards"))
 
+    sharded.write("app.py", APP + "# edited")
+    shard(sharded, "2/3")
+    assert "the files that git tracks" in problem(sharded.aigate("merge", "shards"))
+
     commit(sharded.path)
     shard(sharded, "2/3")
     assert "the git commit" in problem(sharded.aigate("merge", "shards"))
+
+
+def test_shards_that_met_two_deployments_are_an_error(project, monkeypatch):
+    set_up(project)
+    for n in (1, 2):
+        monkeypatch.setenv("APP_RELEASE", f"v{n}")
+        shard(project, f"{n}/2")
+
+    assert "candidate's release_id (v1 and v2)" in problem(project.aigate("merge", "shards"))
+
+
+def test_a_failing_report_hook_does_not_cost_the_summary(project):
+    shard(set_up(project), "1/1")
+    project.write("conftest.py", "def pytest_aigate_report(report): raise OSError('no chat')")
+
+    merged = project.aigate("merge", "shards")
+
+    assert (merged.status, merged.verdict) == (1, "PASS")
+    assert "aigate: PASS" in merged.output
+    assert "pytest_aigate_report failed: OSError: no chat" in merged.output
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def outputs(answers):
         ROWS.replace(b'"7"', b"7"),
         ROWS.replace(b'"7"', b"7.0"),
         ROWS.replace(b'"output"', b'"error": null, "input": 12, "output"'),
+        ROWS.replace(b'"output"', b'"error": NaN, "latency_ms": NaN, "input": null, "output"'),
         ROWS.replace(b'"output"', b'"reply"') + b'{"case_id": "retired", "output": "x"}',
     ],
 )

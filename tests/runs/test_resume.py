@@ -1,11 +1,15 @@
 import errno
 import json
+import os
 import random
 import signal
+import subprocess
+import time
 
 import pytest
 from support.stored import APP, RELEASES, calls, cases, commit, findings, rows, set_up, wait_until
 
+from pytest_aigate.plugin.lookahead import CASES_PER_SLOT
 from pytest_aigate.runs.journal import JournalWriter
 
 RESUME = "--aigate-resume"
@@ -80,8 +84,46 @@ def test_a_finished_run_is_reported_again_and_its_journal_is_left_be(project):
     again = project.run(RESUME)
 
     assert not calls(project)
+    assert "nothing was called" in " ".join(again.output.split())
     assert findings(again.report) == findings(first.report)
     assert journal.read_bytes() == before
+
+
+def age(project):
+    [journal] = project.journals()
+    *before, end = rows(journal)
+    project.recording(journal, [*before, end | {"at": "2020-01-05T00:00:00Z"}])
+
+
+def test_an_old_verdict_is_not_repeated_but_an_old_stop_is_resumed(stopped, monkeypatch):
+    """A nightly job may always pass the option, while the service drifts."""
+    age(stopped)
+    assert stopped.run(RESUME).verdict == "FAIL"
+    assert set(calls(stopped)) == {"q3", "q4", "q5"}
+
+    age(stopped)
+    monkeypatch.delenv("APP_BREAKS")
+
+    assert stopped.run(RESUME).verdict == "PASS"
+    assert (len(calls(stopped)), len(stopped.journals())) == (6, 2)
+
+
+def test_a_redeployment_behind_the_same_address_is_refused(project, monkeypatch):
+    monkeypatch.delenv("APP_BREAKS")
+    monkeypatch.setenv("APP_RELEASE", "v1")
+    budget(set_up(project), "max_calls = 12")
+    project.run()
+    budget(project, "")
+    [journal] = project.journals()
+    before = journal.read_bytes()
+
+    monkeypatch.setenv("APP_RELEASE", "v2")
+    refused = project.run(RESUME)
+
+    assert (refused.status, refused.verdict, journal.read_bytes()) == (1, "ERROR", before)
+    assert "candidate's release_id (v1 and v2)" in " ".join(refused.output.split())
+    monkeypatch.setenv("APP_RELEASE", "v1")
+    assert project.run(RESUME).verdict == "PASS"
 
 
 def test_with_nothing_to_resume_a_new_run_says_so(project):
@@ -245,8 +287,34 @@ def test_a_full_disk_stops_the_run_and_loses_nothing_written(project, monkeypatc
     assert len(calls(project)) == 30 - len(kept)
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_a_signal_costs_no_more_than_the_look_ahead(project, monkeypatch, name):
+def test_a_run_killed_at_random_moments_gives_the_uninterrupted_report(project, monkeypatch):
+    kills, chance = int(os.environ.get("AIGATE_TEST_KILLS", "2")), random.Random(6)
+    expected, paid = uninterrupted(set_up(project, 20 * kills, "concurrency = 2\n"))
+    look_ahead, log = 1 + 2 * CASES_PER_SLOT, project.path / "calls.log"
+    monkeypatch.setenv("APP_DELAY", "0.005")
+
+    for _ in range(kills):
+        done, moment = finished(project), chance.randrange(1, 80)
+        with project.start(RESUME, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None and (
+                not log.exists() or log.read_text().count("\n") < moment
+            ):
+                time.sleep(0.002)
+            time.sleep(chance.uniform(0, 0.02))
+            process.kill()
+        asked = {f"c{int(each[1:]):02}" for each in calls(project)}
+        assert not asked & done
+        assert len(asked - finished(project)) <= look_ahead
+    done = finished(project)
+
+    run = project.run(RESUME)
+
+    assert findings(run.report) == expected
+    assert calls(project) == {q: n for q, n in paid.items() if f"c{int(q[1:]):02}" not in done}
+    assert len(project.journals()) == 1
+
+
+def test_ctrl_c_costs_no_more_than_the_look_ahead(project, monkeypatch):
     expected, paid = uninterrupted(set_up(project, 30, ONE_AT_A_TIME))
     with monkeypatch.context() as patch:
         patch.setenv("APP_HANGS_AT", "q12")
@@ -254,7 +322,7 @@ def test_a_signal_costs_no_more_than_the_look_ahead(project, monkeypatch, name):
         process = project.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     with process:
         wait_until(lambda: len(finished(project)) == 12)
-        process.send_signal(getattr(signal, name))
+        process.send_signal(signal.SIGINT)
         process.communicate()
     first = calls(project)
 

@@ -30,7 +30,10 @@ def _answer(side, text):
     while text == os.environ.get("APP_HANGS_AT"):
         time.sleep(0.05)
     wrong = side == "new" and text in os.environ.get("APP_BREAKS", "").split()
-    return {"output": "no" if wrong else f"about {text}.", "usage": {"cost": 0.01}}
+    reply = {"output": "no" if wrong else f"about {text}.", "usage": {"cost": 0.01}}
+    if side == "new" and "APP_RELEASE" in os.environ:
+        reply["manifest"] = {"release_id": os.environ["APP_RELEASE"]}
+    return reply
 
 def old(text): return _answer("old", text)
 def new(text): return _answer("new", text)

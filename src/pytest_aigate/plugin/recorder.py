@@ -21,6 +21,7 @@ from pytest_aigate.runs.journal import (
     serialise,
 )
 from pytest_aigate.runs.resume import find_resumable, refusal
+from pytest_aigate.runs.sameness import Deployments
 
 
 class Recorder:
@@ -36,6 +37,8 @@ class Recorder:
         self._held: list[str] | None = None
         """A resumed run's lines, until its releases prove to be the same ones."""
         self._had_finished = False
+        self._earlier: Deployments | None = None
+        """What answered before the run was resumed."""
         self.ledger: Ledger | None = None
         self.path = journal_path(project.root, start.run_id)
         if not options.has("resume"):
@@ -58,16 +61,21 @@ class Recorder:
         start, entries = read_journal(path)
         self.ledger = ledger = Ledger(start)
         cases = {case.id: case for case in self._plan.cases}
+        earlier = Deployments()
         for entry in entries:
             ledger.add(entry)
             if isinstance(entry, CaseResult) and not entry.missing and entry.id in cases:
+                earlier.add(entry)
                 failure = explain(entry, cases[entry.id], self._privacy)
                 briefing.finished.setdefault(entry.id, failure)
         self._require_same_releases(ledger, briefing)
         briefing.spent = ledger.spending.model_copy(deep=True)
-        self._held, self._had_finished = [], bool(ledger.ended_at and not ledger.stops)
+        self._earlier, self._held = earlier, []
+        self._had_finished = bool(ledger.ended_at and not ledger.stops)
         self.add(Resumed(at=datetime.now(UTC)))
         message = f"Resumed a run that started at {start.started_at:%Y-%m-%d %H:%M} UTC."
+        if len(briefing.finished) == len(cases):
+            message += " Every case had finished, so nothing was called."
         self.add(Note(message=message))
 
     def _require_same_releases(self, ledger: Ledger, briefing: Briefing) -> None:
@@ -111,6 +119,8 @@ class Recorder:
         assert self.ledger is not None
         entry = parse_entry(line)
         assert not isinstance(entry, RunStart)
+        if isinstance(entry, CaseResult) and self._is_from_another_deployment(entry):
+            return entry
         self.ledger.add(entry)
         if self._held is None:
             self._write(line)
@@ -120,6 +130,20 @@ class Recorder:
                 held, self._held = self._held, None
                 self._write("\n".join(held))
         return entry
+
+    def _is_from_another_deployment(self, result: CaseResult) -> bool:
+        """If so the resume is refused, and the journal stays as it is."""
+        assert self.ledger is not None
+        if self._earlier is None:
+            return False
+        now = Deployments()
+        now.add(result)
+        changes = "; ".join(self._earlier.differences(now, self.ledger.releases))
+        if changes and self.is_writing:
+            self.close()
+            message = str(refusal(self.ledger.start, changes))
+            self.add(Stop(reason="BAD_CONFIGURATION", message=message))
+        return bool(changes)
 
     def _moves_on(self, entry: Entry) -> bool:
         if isinstance(entry, RunEnd):

@@ -24,6 +24,8 @@ from pytest_aigate.text import as_text, counted, encodable, quoted
 from pytest_aigate.validation import dotted, flaws
 
 FORMAT = 1
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
+"""A data frame exports an empty cell as NaN, which under `error` must not read as a crash."""
 
 
 def _known_format(number: int) -> int:
@@ -84,7 +86,7 @@ def numbered_lines(file: Iterable[bytes]) -> Iterator[tuple[int, int, bytes]]:
 def parse_row(line: bytes) -> tuple[Row, dict[str, Any]]:
     """The row, and all its keys as written. Raises ValueError."""
     try:
-        fields = json.loads(line.decode("utf-8-sig"))
+        fields = _DECODER.decode(line.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise ValueError("not UTF-8; save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
@@ -108,8 +110,8 @@ def is_for(case: Case, row: Row, fields: dict[str, Any]) -> bool:
     """A reply to another input says nothing about this case."""
     if row.input_hash is not None:
         return row.input_hash == input_hash(case)
-    asked = fields.get("input", case.input)
-    return case.input in (asked, as_text(asked))
+    asked = fields.get("input")
+    return asked is None or case.input in (asked, as_text(asked))
 
 
 def answer_in(row: Row, fields: dict[str, Any]) -> Answer:

@@ -31,6 +31,8 @@ from pytest_aigate.validation import dotted
 STATE_FOLDER = ".aigate"
 SUFFIX = ".jsonl"
 HEAD_BYTES = 1024
+OWNER_ONLY = 0o600
+_MOST_SHARDS = 999_999
 _CASE_LINE = re.compile(rb'\{"type": ?"case", ?"id": ?("(?:[^"\\]|\\.)*+")')
 
 R = TypeVar("R", bound=Record)
@@ -124,7 +126,7 @@ class JournalWriter:
 
 
 def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    return os.open(path, flags, OWNER_ONLY)
 
 
 def read_journal(path: Path) -> tuple[RunStart, Iterator[Entry]]:
@@ -201,7 +203,7 @@ def peek(line: bytes) -> dict[str, Any]:
 def _contradiction(entry: Entry) -> str | None:
     """What no run writes, and the gate could not read."""
     match entry:
-        case RunStart(shard=(index, count)) if not 1 <= index <= count:
+        case RunStart(shard=(index, count)) if not 1 <= index <= count <= _MOST_SHARDS:
             return f"there is no shard {index}/{count}"
         case RunStart(started_at=when) | RunEnd(at=when) if when.tzinfo is None:
             return "its time has no zone"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import combinations
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
@@ -17,6 +18,7 @@ from pytest_aigate.privacy import Privacy
 from pytest_aigate.running.results import CaseResult
 from pytest_aigate.running.stopping import disagreements_to_break
 from pytest_aigate.runs.journal import (
+    OWNER_ONLY,
     as_bytes,
     journal_path,
     make_runs_folder,
@@ -49,6 +51,7 @@ def merge(places: Sequence[Path], root: Path, privacy: Privacy) -> tuple[Report,
                 yield from _copy(shard, ledger)
             except ConfigError as error:
                 problems.extend(error.problems)
+        problems.extend(_redeployed(shards, ledger))
         for stop in map(privacy.masked, _stops(shards, problems)):
             ledger.add(stop)
             yield as_bytes(stop)
@@ -57,6 +60,7 @@ def merge(places: Sequence[Path], root: Path, privacy: Privacy) -> tuple[Report,
 
     make_runs_folder(root)
     write_whole(path, lines())
+    path.chmod(OWNER_ONLY)
     return reports[0], path
 
 
@@ -94,6 +98,7 @@ def _copy(shard: Shard, ledger: Ledger) -> Iterator[bytes]:
             if entry.id not in own:
                 raise line.damaged(f"case '{entry.id}' is not in {shard}")
             seen.add(entry.id)
+            shard.deployments.add(entry)
         ledger.add(entry)
         yield line.content.rstrip() + b"\n"
     if not shard.stops and (lost := sorted(own - seen)):
@@ -101,6 +106,13 @@ def _copy(shard: Shard, ledger: Ledger) -> Iterator[bytes]:
             f"{shard} ({shard.path}) lacks {counted(len(lost), 'case')} ({listed(lost)}); "
             "run it again"
         )
+
+
+def _redeployed(shards: list[Shard], ledger: Ledger) -> Iterator[str]:
+    for one, other in combinations(shards, 2):
+        if unlike := "; ".join(one.deployments.differences(other.deployments, ledger.releases)):
+            yield f"{one} and {other} differ in {unlike}; run them against one deployment"
+            return
 
 
 def _stops(shards: list[Shard], problems: list[str]) -> Iterator[Stop]:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
+from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.records import RunStart
-from pytest_aigate.runs.journal import EmptyJournal, journal_path, open_journal
+from pytest_aigate.runs.journal import EmptyJournal, journal_path, open_journal, read_journal
 from pytest_aigate.runs.sameness import differences
-from pytest_aigate.runs.store import heading, journals
+from pytest_aigate.runs.store import ending, heading, journals
+
+_VERDICT_STANDS = timedelta(hours=1)
 
 
 def find_resumable(root: Path, now: RunStart, run_id: str | None) -> Path | None:
@@ -19,6 +23,8 @@ def find_resumable(root: Path, now: RunStart, run_id: str | None) -> Path | None
         with suppress(EmptyJournal):
             earlier, _ = open_journal(path)
             if run_id or earlier.setup.profile == now.setup.profile:
+                if not run_id and _is_long_over(path, now):
+                    return None
                 if changes := list(_changes(earlier, now)):
                     raise refusal(earlier, "; ".join(changes))
                 return path
@@ -34,13 +40,22 @@ def _candidates(root: Path, now: RunStart, run_id: str | None) -> Iterator[Path]
             yield path
 
 
+def _is_long_over(path: Path, now: RunStart) -> bool:
+    """A nightly job that always resumes must not repeat an old verdict without making a call."""
+    end = ending(path)
+    if end is None or now.started_at - end.at < _VERDICT_STANDS:
+        return False
+    if end.verdict == "PASS":
+        return True
+    ledger = Ledger(*read_journal(path))
+    return all(map(ledger.finished, ledger.cases))
+
+
 def _changes(earlier: RunStart, now: RunStart) -> Iterator[str]:
     if (earlier.scope, earlier.shard) != (now.scope, now.shard):
         yield "the part of the cases that is run"
         return
     yield from differences(earlier, now)
-    if earlier.commit == now.commit and earlier.edits != now.edits:
-        yield "the files that git tracks"
 
 
 def refusal(earlier: RunStart, changes: str) -> ConfigError:

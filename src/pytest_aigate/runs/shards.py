@@ -17,7 +17,7 @@ from pytest_aigate.gate.records import Entry, ReleaseInfo, Resumed, RunEnd, RunS
 from pytest_aigate.gate.report import Report
 from pytest_aigate.releases.base import SIDES, Side
 from pytest_aigate.runs.journal import as_bytes, open_journal
-from pytest_aigate.runs.sameness import differences
+from pytest_aigate.runs.sameness import Deployments, differences
 from pytest_aigate.text import listed
 
 SHARD_RESULTS = "results.jsonl"
@@ -42,6 +42,8 @@ class Shard:
     stops: list[Stop] = field(default_factory=list)
     """Those that were not followed by a resume."""
     end: RunEnd | None = None
+    deployments: Deployments = field(default_factory=Deployments)
+    """Known once its cases have been read."""
 
     @classmethod
     def read(cls, path: Path) -> Shard:

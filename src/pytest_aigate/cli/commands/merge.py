@@ -6,7 +6,13 @@ from pathlib import Path
 
 import click
 
-from pytest_aigate.cli.common import config_option, json_option, load_project, profile_option
+from pytest_aigate.cli.common import (
+    config_option,
+    config_path,
+    json_option,
+    load_project,
+    profile_option,
+)
 from pytest_aigate.errors import ConfigError
 
 
@@ -47,21 +53,28 @@ def command(
     from pytest_aigate.reports.announce import announce
     from pytest_aigate.runs.merge import merge
     from pytest_aigate.runs.shards import SHARD_RESULTS
+    from pytest_aigate.text import describe, printable
 
-    project = load_project(config, profile)
-    report_dir = report_dir or project.root / "aigate-report"
+    report_dir = report_dir or config_path(config).parent / "aigate-report"
     if not (report_dir / SHARD_RESULTS).exists():  # a shard's results were paid for
         folder.clear(report_dir)
+    project = load_project(config, profile)
     try:
         report, journal = merge(places, project.root, project.privacy)
         report = folder.shareable(report, project.privacy)
         folder.write(report_dir, report, journal, project.privacy)
     except OSError as error:
         raise ConfigError(f"{error.filename or project.root}: {error.strerror}") from None
-    for receive in project.extensions.report_receivers:
-        receive(report=report)
     if as_json:
         click.echo(report.model_dump_json())
     else:
         announce(report, report_dir, project.root)
-    raise SystemExit(report.exit_status)
+    status = report.exit_status
+    for receive in project.extensions.report_receivers:
+        try:
+            receive(report=report)
+        except Exception as error:
+            said = printable(project.privacy.mask(describe(error)))
+            click.echo(f"pytest_aigate_report failed: {said}", err=True)
+            status = 1
+    raise SystemExit(status)
