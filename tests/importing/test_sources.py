@@ -112,7 +112,7 @@ def test_nothing_is_overwritten_unasked(project):
     done = project.aigate("import", source)
     assert (done.status, mine.read_text()) == (4, "mine")
     assert not (project.path / "golden/faq.yaml").exists()
-    assert project.aigate("import", source, "--force").status == 0
+    assert project.aigate("import", source, "--replace").status == 0
     assert json.loads(mine.read_text())["output"] == "a"
 
 
@@ -172,5 +172,5 @@ ASSERTION = st.fixed_dictionaries({"type": WORDS}, optional={"value": ANYTHING, 
 @settings(max_examples=60, suppress_health_check=list(HealthCheck))
 @given(ANYTHING | st.fixed_dictionaries({"assert": st.lists(ASSERTION), "vars": ANYTHING}))
 def test_any_file_gives_cases_or_an_error(project, value):
-    done = project.aigate("import", project.write("s.json", json.dumps(value)), "--force")
+    done = project.aigate("import", project.write("s.json", json.dumps(value)), "--replace")
     assert done.status in (0, 4)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_aigate import schemas
-from pytest_aigate.errors import ApplicationError, ConfigError
+from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
 from pytest_aigate.golden.expect import ExpectReader
@@ -22,9 +22,7 @@ from pytest_aigate.importing.documents import shown
 from pytest_aigate.importing.found import Found, Kind, Test, slug
 from pytest_aigate.importing.sources import Options, read_source
 from pytest_aigate.project import Project
-from pytest_aigate.releases.reading import read_reply
-from pytest_aigate.releases.recording import Row, row_line
-from pytest_aigate.releases.stored import input_hash
+from pytest_aigate.releases.recording import recording_line
 from pytest_aigate.text import encodable, quoted
 
 
@@ -52,7 +50,7 @@ class Imported:
 
 
 def import_file(
-    path: Path, out: Path | None, options: Options, project: Project, *, force: bool
+    path: Path, out: Path | None, options: Options, project: Project, *, replace: bool
 ) -> Imported:
     """Nothing is written unless all of it can be."""
     golden = project.root / project.settings.run.golden
@@ -79,7 +77,7 @@ def import_file(
         releases: project.privacy.mask(_releases(found.releases)),
         out: text,
     }
-    _write({file: text for file, text in texts.items() if text}, force)
+    _write({file: text for file, text in texts.items() if text}, replace)
     if not out.resolve().is_relative_to(golden.resolve()):
         found.remark("note", "--out", f"a run reads only the cases in {shown(golden)}", shown(out))
     return Imported(
@@ -112,15 +110,11 @@ def _comment(path: Path, out: Path, found: Found, root: Path) -> str:
 
 def _recording(tests: Sequence[Test], cases: Sequence[Case]) -> Iterator[str]:
     for test, case in zip(tests, cases, strict=True):
-        if not test.recorded or bool(case.turns) != ("turns" in test.recorded):
-            continue
-        try:
-            replies = [read_reply(each) for each in test.recorded.get("turns", [test.recorded])]
-        except ApplicationError as error:
-            test.remark("not_imported", "recorded answer", error)
-            continue
-        row = Row(case_id=case.id, input_hash=input_hash(case))
-        yield row_line(row, replies, conversation=bool(case.turns)) + "\n"
+        if test.recorded:
+            try:
+                yield recording_line(case, test.recorded.get("turns", [test.recorded])).decode()
+            except ValueError as error:
+                test.remark("not_imported", "recorded answer", error)
 
 
 def _releases(releases: dict[str, dict[str, Any]]) -> str:
@@ -149,9 +143,9 @@ def _toml(value: Any) -> str:
     return quoted(text).replace("\x7f", r"\u007f")
 
 
-def _write(texts: dict[Path, str], force: bool) -> None:
-    if not force and (present := [file for file in texts if os.path.lexists(file)]):
-        fix = "choose another --out, or replace it with --force"
+def _write(texts: dict[Path, str], replace: bool) -> None:
+    if not replace and (present := [file for file in texts if os.path.lexists(file)]):
+        fix = "choose another --out, or pass --replace"
         raise ConfigError(*(f"{file} exists; {fix}" for file in reversed(present)))
     for file, text in texts.items():
         try:

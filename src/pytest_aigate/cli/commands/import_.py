@@ -29,12 +29,17 @@ def _pairs(
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
+    "-o",
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="The case file to write. Default: named after FILE, in the golden folder.",
 )
 @click.option(
-    "--from", "source", type=click.Choice(_SOURCES), help="Default: told from the content."
+    "--from",
+    "source",
+    type=click.Choice(_SOURCES, case_sensitive=False),
+    metavar="TOOL",
+    help=f"One of {', '.join(_SOURCES)}. Default: told from the content.",
 )
 @click.option(
     "--column",
@@ -51,7 +56,7 @@ def _pairs(
     help=f"How a reply is compared with the expected answer: {', '.join(_CHECKS)} or none.",
 )
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read.")
-@click.option("--force", is_flag=True, help="Replace files that exist.")
+@click.option("--replace", is_flag=True, help="Replace files that exist.")
 @config_option
 @json_option
 def command(
@@ -61,7 +66,7 @@ def command(
     columns: list[tuple[str, str]],
     check: str | None,
     sheet: str | None,
-    force: bool,
+    replace: bool,
     config: Path | None,
     as_json: bool,
 ) -> None:
@@ -71,7 +76,6 @@ def command(
     equal here is listed by type and place. Code in FILE is never run.
 
     \b
-    Examples:
       aigate import promptfooconfig.yaml --out golden/support.yaml
       aigate import faq.xlsx --column input=Frage --column expected=Antwort
     """
@@ -80,7 +84,7 @@ def command(
     from pytest_aigate.text import printable
 
     options = Options(source, columns, check, sheet)
-    imported = import_file(file, out, options, load_project(config), force=force)
+    imported = import_file(file, out, options, load_project(config), replace=replace)
     if as_json:
         echo_json(asdict(imported))
     else:

@@ -22,7 +22,6 @@ def command(folder: Path, github: bool, as_json: bool) -> None:
     default the current one. A file that exists is never changed.
 
     \b
-    Example:
       aigate init --github
     """
     from pytest_aigate.extensions import Extensions

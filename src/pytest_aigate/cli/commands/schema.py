@@ -12,6 +12,7 @@ from pytest_aigate.errors import ConfigError
 
 @click.command()
 @click.option(
+    "-o",
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder to write to. Default: .schemas, beside gate.toml.",
@@ -25,7 +26,6 @@ def command(out: Path | None, config: Path | None, as_json: bool) -> None:
     change.
 
     \b
-    Example:
       aigate schema
     """
     from pytest_aigate import schemas
