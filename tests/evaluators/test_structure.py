@@ -63,7 +63,16 @@ def test_paths(project):
         ("failed: absent", "'$.items[?@.price > 99]': {exists: true}"),
     ]
     rows = [(wanted, f"paths: {{{paths}}}", ORDER) for wanted, paths in rows]
+    uneven = {"items": [{"id": "x", "price": 5}, {"id": "y"}]}
     rows += [
+        ("failed: [1]['price'] is absent", "paths: {'$.items[*].price': {max: 10}}", uneven),
+        ("failed", "paths: {'$.items[*].price': {exists: true}}", uneven),
+        ("passed", "paths: {'$.items[*].price': {contains: 5}}", uneven),
+        ("passed", "paths: {'$.items[?@.price].price': 5, $..price: 5}", uneven),
+        ("passed", "paths: {'$.items[?@.id =~ /X/i].price': 5}", uneven),
+        ("passed", """paths: {'$.items[?match(@.id, "x")].price': 5}""", uneven),
+        ("failed", """paths: {'$.items[?search(@.id, "(?i)Y")]': {exists: false}}""", uneven),
+        ("error", """paths: {'$.items[?search(@.id, "(")]': {exists: false}}""", uneven),
         ("passed", "paths: [{path: $.intent, equals: refund}]", json.dumps(ORDER)),
         ("failed", "paths: [{path: $.intent, equals: null}]", ORDER),
         ("failed: not JSON", "paths: {$.a: {exists: false}}", "prose"),
@@ -82,7 +91,11 @@ def test_json_schema(project):
         "{$schema: 'http://json-schema.org/draft-04/schema#', maximum: 1, exclusiveMaximum: true}"
     )
     named = "{$id: 'https://example.com/a', $defs: {n: {type: integer}}, $ref: '#/$defs/n'}"
+    keyed = "{patternProperties: {'^\\p{Lu}': {type: integer}}, additionalProperties: false}"
     rows = [
+        ("passed", f"json_schema: {keyed}", {"A": 1}),
+        ("failed: $.A", f"json_schema: {keyed}", {"A": "1"}),
+        ("failed: 'a' was unexpected", f"json_schema: {keyed}", {"A": 1, "a": 1}),
         ("passed", "json_schema: order.json", ORDER),
         ("failed: $.user.id: '1' is not of type", "json_schema: order.json", {"user": {"id": "1"}}),
         ("passed", "json_schema: schemas/a.yaml", {"a": "no"}),
@@ -135,6 +148,8 @@ def test_expectations_that_cannot_work_are_refused(project):
         ("json: yes", "write true"),
         ("paths: {}", "empty"),
         ("paths: {'$.a[': 1}", "not a JSONPath"),
+        ("paths: {'$[?@ =~ /(/]': 1}", "not a JSONPath"),
+        ("json_schema: {type: object, dependencies: {a: [b]}}", "ignores 'dependencies'"),
         ("paths: {$.a: {mn: 1}}", "did you mean 'min'"),
         ("paths: {$.a: {}}", "empty"),
         ("paths: {$.a: {contains: ''}}", "empty"),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.checks import assert_outcomes, assert_refused
 
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import patterns
 from pytest_aigate.evaluators.numbers import parse_number
 
 
@@ -33,6 +33,10 @@ def test_text_checks(project):
         ('failed: found "42"', "not_regex: '\\d+'", "it is 42"),
         ("passed", "exact: b, extract: 'Answer: (\\w)'", "Answer: a. No, Answer: b"),
         ("passed", "exact: b, extract: '(a)|(b)'", "b"),
+        ("failed", "not_contains: b, extract: '(.*)$'", "a\nb"),
+        ("failed", {"not_contains": "sorry\n"}, "so sorry."),
+        ("failed", {"not_regex": "sorry\n"}, "so sorry."),
+        ("passed", {"not_contains": "\n\n"}, "a\nb"),
         ("failed: no match", "not_contains: x, extract: 'Answer: (\\w)'", "nothing"),
         ("passed", "number: {value: 0.3, tolerance: 0.1}", "0.4"),
         ("failed", "number: {value: 0.3, tolerance: 0.1}", "0.41"),
@@ -50,6 +54,8 @@ def test_expectations_that_cannot_work_are_refused(project):
         ("contains: []", "empty"),
         ("regex: '('", "not a regular expression"),
         ("regex: 'a{9999999}'", "repeat count"),
+        ("regex: '((a{999}){999}){999}'", "repeat count"),
+        ('not_regex: "\\bsorry\\b"', "single quotes"),
         ("number: many", "not a number"),
         ("number: {value: 1, tolerance: -1}", "negative"),
         ("json: true, ignore_case: true", "changes no check"),
@@ -57,14 +63,32 @@ def test_expectations_that_cannot_work_are_refused(project):
     assert_refused(project, rows)
 
 
-def test_a_runaway_pattern_stops_the_run(project, monkeypatch):
-    monkeypatch.setattr(patterns, "TIME_LIMIT_S", 0.05)
-    project.cases([{"id": "a", "input": "q", "expect": {"not_regex": "^(a|aa)+$"}}])
-    candidate = project.recording("r.jsonl", [{"case_id": "a", "output": "a" * 80 + "b"}])
+RUNAWAY, ENDLESS = "^(a|aa)+$", "a" * 80 + "b"
 
-    run = project.run(candidate=candidate)
+
+@pytest.mark.parametrize(
+    "expect",
+    [
+        {"not_regex": RUNAWAY},
+        {"exact": "a", "extract": RUNAWAY},
+        {"citations": {"pattern": RUNAWAY}},
+        {"paths": {"$.*": {"regex": RUNAWAY}}},
+        {"paths": {f"$[?search(@, '{RUNAWAY}')]": {"exists": False}}},
+        {"paths": {f"$[?@ =~ /{RUNAWAY}/]": {"exists": False}}},
+        {"json_schema": {"propertyNames": {"pattern": RUNAWAY}}},
+        {"json_schema": {"additionalProperties": False, "patternProperties": {RUNAWAY: {}}}},
+    ],
+    ids=lambda expect: next(iter(expect)),
+)
+def test_a_runaway_pattern_stops_the_run(project, monkeypatch, expect):
+    monkeypatch.setattr(patterns, "TIME_LIMIT_S", 0.02)
+    project.cases([{"id": "a", "input": "q", "expect": expect}])
+    reply = {"output": ENDLESS, "structured_output": {ENDLESS: ENDLESS}, "evidence": []}
+
+    run = project.run(candidate=project.recording("r.jsonl", [{"case_id": "a"} | reply]))
 
     assert (run.verdict, run.reason) == ("ERROR", "BAD_CONFIGURATION")
+    assert RUNAWAY in run.output
 
 
 @pytest.mark.parametrize(

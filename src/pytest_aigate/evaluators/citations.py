@@ -6,16 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import patterns
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
 from pytest_aigate.evaluators.citation_marks import cited, without_marks
 from pytest_aigate.evaluators.documents import is_bare_passage
 from pytest_aigate.evaluators.figures import unsupported_figures
 from pytest_aigate.evaluators.json_values import leaves
-from pytest_aigate.evaluators.patterns import Pattern
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import true_or
 from pytest_aigate.models import Strict
+from pytest_aigate.patterns import Pattern
 from pytest_aigate.text import listed, quoted
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def citations_of(reply: Reply, text: str, pattern: str | None = None) -> list[st
     entries = data.get("citations") if isinstance(data, dict) else None
     for entry in entries if isinstance(entries, list) else ():
         names += leaves(entry.get("id") if isinstance(entry, dict) else entry)
-    return list(dict.fromkeys(names))
+    return list(dict.fromkeys(filter(None, names)))
 
 
 class Citations(Evaluator[ExpectedCitations]):

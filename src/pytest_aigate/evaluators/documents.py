@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Self
 from pydantic import model_validator
 
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
-from pytest_aigate.evaluators.patterns import fits
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import Names, by_shape, short_for
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import Number, Positive, PositiveCount, Share, Strict, Text
+from pytest_aigate.patterns import fits
 from pytest_aigate.text import listed
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ import re
 
 from pytest_aigate.evaluators.base import Evaluator, Sample
 from pytest_aigate.evaluators.json_values import leaves
-from pytest_aigate.evaluators.patterns import fits
 from pytest_aigate.evaluators.personal_data import Found, comparable, find_personal_data, plain
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import true_or
 from pytest_aigate.models import Strict, Texts
+from pytest_aigate.patterns import fits
 
 _NOUNS = {
     "email": "an e-mail address",

@@ -10,7 +10,6 @@ from functools import cache
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-import regex
 from pydantic import BeforeValidator
 
 from pytest_aigate.evaluators.base import REFERENCE, Evaluator, Expect, Sample
@@ -27,6 +26,8 @@ def _folded(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
+    import regex
+
     return regex.findall(_WORD, _folded(text))
 
 
@@ -58,6 +59,8 @@ def _bleu_scorer() -> Any:
 
 
 def _bleu(output: str, reference: str) -> float:
+    import regex
+
     output, reference = (
         regex.sub(rf"[{_UNSPACED}\u3001-\u303f]", r" \g<0> ", _folded(each))
         for each in (output, reference)

@@ -14,12 +14,16 @@ from urllib.parse import urlsplit
 
 from pydantic import JsonValue, PlainSerializer, PlainValidator, ValidationInfo
 
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import patterns
 from pytest_aigate.evaluators.structure import StructureCheck
 from pytest_aigate.golden.yaml_reader import YamlError, read_yaml
 from pytest_aigate.text import clip, quoted
 
 _READ_BY_OTHERS = {"then", "else", "minContains", "maxContains", "definitions"}
+_OF_SOME_DRAFTS = {
+    *("additionalItems", "dependencies", "dependentRequired", "dependentSchemas", "prefixItems"),
+    *("unevaluatedItems", "unevaluatedProperties", "const", "contains", "if", "propertyNames"),
+}
 
 
 @dataclass(frozen=True)
@@ -142,8 +146,12 @@ def _check_meaning(draft: Any, specification: Any, resolver: Any, root: Any) -> 
         for key in schema.keys() - keywords - draft.META_SCHEMA["properties"].keys():
             if not key.startswith("x-") and (close := get_close_matches(key, keywords, 1, 0.8)):
                 raise ValueError(f"unknown keyword '{key}'; did you mean '{close[0]}'?")
-        if "pattern" in schema:
-            patterns.valid(schema["pattern"])
+        if foreign := sorted(schema.keys() & _OF_SOME_DRAFTS - keywords):
+            raise ValueError(
+                f"this draft of JSON Schema ignores '{foreign[0]}'; name the right one in $schema"
+            )
+        for pattern in (schema.get("pattern", ""), *schema.get("patternProperties", ())):
+            patterns.valid(pattern)
         resolver = resolver.in_subresource(specification.create_resource(schema))
         pending += [(each, resolver) for each in specification.subresources_of(schema)]
         if reference := schema.get("$ref"):
@@ -158,13 +166,31 @@ def _check_meaning(draft: Any, specification: Any, resolver: Any, root: Any) -> 
 
 @cache
 def _timed(draft: Any) -> Any:
+    """The draft, with its patterns run under the time limit."""
     from jsonschema import ValidationError, validators
 
     def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[Any]:
         if isinstance(value, str) and patterns.search(wanted, value) is None:
             yield ValidationError(f"{value!r} does not match {wanted!r}")
 
-    return validators.extend(draft, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    def matching(pattern: str, value: Any) -> list[str]:
+        names = value if isinstance(value, dict) else ()
+        return [name for name in names if patterns.search(pattern, name) is not None]
+
+    def by_pattern(validator: Any, wanted: Any, value: Any, schema: Any) -> Iterator[Any]:
+        for pattern, part in wanted.items():
+            for name in matching(pattern, value):
+                yield from validator.descend(value[name], part, path=name)
+
+    def additional(validator: Any, wanted: Any, value: Any, schema: Any) -> Any:
+        known = list(schema.get("properties", ()))
+        for pattern in schema.get("patternProperties", ()):
+            known += matching(pattern, value)
+        schema = {"properties": set(known)}
+        return draft.VALIDATORS["additionalProperties"](validator, wanted, value, schema)
+
+    own = {"pattern": pattern, "patternProperties": by_pattern, "additionalProperties": additional}
+    return validators.extend(draft, own)  # type: ignore[no-untyped-call]
 
 
 @cache

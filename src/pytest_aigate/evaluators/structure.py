@@ -15,16 +15,15 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
-from pytest_aigate import json_paths
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import json_paths, patterns
 from pytest_aigate.evaluators.base import Evaluator, Sample
 from pytest_aigate.evaluators.fences import fenced_blocks
 from pytest_aigate.evaluators.json_values import mismatch, same, shown
-from pytest_aigate.evaluators.patterns import Pattern
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import NO_OFF_SWITCH, by_shape, short_for
 from pytest_aigate.json_paths import JsonPath
 from pytest_aigate.models import Key, Number, Strict
+from pytest_aigate.patterns import Pattern
 from pytest_aigate.text import as_text
 
 E = TypeVar("E")
@@ -142,6 +141,9 @@ class Condition(Strict):
         as_list = not json_paths.is_singular(path)
         equals = "equals" in self.model_fields_set and not (as_list and same(self.equals, matches))
         contains = self.contains is not None and not (as_list and _holds(matches, self.contains))
+        asks_of_each = contains or self.model_fields_set - {"path", "contains"}
+        if as_list and asks_of_each and (gap := json_paths.first_gap(path, data)):
+            yield f"{gap} is absent"
         for value in matches:
             if equals and (found := mismatch(self.equals, value, path)):
                 yield found

@@ -10,13 +10,13 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import patterns
 from pytest_aigate.evaluators.base import Evaluator, Sample
 from pytest_aigate.evaluators.numbers import parse_number
-from pytest_aigate.evaluators.patterns import Pattern
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import short_for
 from pytest_aigate.models import Key, SomeTexts, Strict, as_list
+from pytest_aigate.patterns import Pattern
 from pytest_aigate.text import clip, quoted
 
 E = TypeVar("E")
@@ -28,6 +28,9 @@ Patterns = Annotated[
     list[Pattern],
     Field(min_length=1),
     BeforeValidator(as_list, json_schema_input_type=str | list[str]),
+]
+Strings = Annotated[
+    SomeTexts, AfterValidator(lambda texts: list(map(patterns.without_block_end, texts)))
 ]
 
 # Models like to write these, and no reader can tell them from the plain sign.
@@ -181,9 +184,9 @@ _Number = short_for(ExpectedNumber, "value", float | str)
 EVALUATORS: tuple[Evaluator[Any], ...] = (
     TextCheck("exact", str, _exact, "The trimmed output equals this."),
     TextCheck("one_of", SomeTexts, _one_of, "The trimmed output equals one of these."),
-    TextCheck("contains", SomeTexts, _contains, "All of these occur."),
-    TextCheck("contains_any", SomeTexts, _contains_any, "At least one of these occurs."),
-    TextCheck("not_contains", SomeTexts, _not_contains, "None of these occurs."),
+    TextCheck("contains", Strings, _contains, "All of these occur."),
+    TextCheck("contains_any", Strings, _contains_any, "At least one of these occurs."),
+    TextCheck("not_contains", Strings, _not_contains, "None of these occurs."),
     TextCheck("regex", Patterns, _regex, "All of these patterns are found."),
     TextCheck("not_regex", Patterns, _not_regex, "None of these patterns is found."),
     TextCheck("number", _Number, _number, "The output is this number."),

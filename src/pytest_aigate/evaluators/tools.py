@@ -12,11 +12,11 @@ from pydantic import BeforeValidator, Field, JsonValue, model_validator
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
 from pytest_aigate.evaluators.json_values import identity, mismatch, same, shown
 from pytest_aigate.evaluators.matching import first_out_of_order, match_any_order
-from pytest_aigate.evaluators.patterns import fits
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import Names, by_shape, short_for
 from pytest_aigate.metrics import Metric
 from pytest_aigate.models import AnyCase, Count, Strict, Text, as_list
+from pytest_aigate.patterns import fits
 from pytest_aigate.text import clip, counted
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.evaluators.patterns import fits
 from pytest_aigate.feedback.editing import edited, flow_text
 from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
 from pytest_aigate.golden.golden_set import load_cases, shown_path
 from pytest_aigate.golden.yaml_reader import Map, YamlError, read_yaml
+from pytest_aigate.patterns import fits
 from pytest_aigate.project import Project
 from pytest_aigate.text import encodable, listed, suggestion
 
