@@ -40,7 +40,14 @@ SHORTEST_SECRET = 6
 
 _ECHOED_FIELDS = frozenset({"manifest", "echoed", "differences"})
 """A release fills these. They are meant for versions, but nothing stops it putting text there."""
-_VERSION = re.compile(r"[^\s,]{0,100}(?: [^\s,]{1,30}){0,2}", re.ASCII)
+_VERSION = re.compile(
+    r"(?!.*@[\w-]+\.[a-zA-Z])"  # no e-mail address
+    r"(?:[^\s,]{0,100}|(?=.*\d)[^\s,]{1,100}(?: [^\s,]{1,30}){1,2}|\[hidden \w{8}])",
+    re.ASCII,
+)
+"""One word, or up to three with a digit among them."""
+_SET_BY_CI_WITHOUT_CI = ("BUILD_NUMBER", "TF_BUILD", "CODEBUILD_BUILD_ID")
+"""By Jenkins and TeamCity, Azure Pipelines, and AWS CodeBuild."""
 _ABOUT_A_CREDENTIAL = re.compile(
     r"(?i)_(?:name|mode|type|url|uri|host|file|path|dir|region|method|provider|enabled|model)$"
 )
@@ -71,7 +78,9 @@ class Sharing(Record):
 
 
 def _is_ci() -> bool:
-    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+    if said := os.environ.get("CI"):
+        return said.lower() not in ("0", "false")
+    return any(map(os.environ.get, _SET_BY_CI_WITHOUT_CI))
 
 
 def _environment_secrets() -> list[str]:
@@ -232,7 +241,8 @@ def _hidden(value: Any) -> Any:
 
 def version_only(text: str) -> str:
     """Anything longer than a name gives way to its hash, so that a change still shows."""
-    if all(_VERSION.fullmatch(each) and each.isascii() for each in text.split(", ")):
+    parts = text.split(", ")
+    if all(len(each) < 200 and each.isascii() and _VERSION.fullmatch(each) for each in parts):
         return text
     return f"[hidden {digest(text)[:8]}]"
 

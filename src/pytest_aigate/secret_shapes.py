@@ -43,10 +43,12 @@ _AFTER_A_PREFIX = [
     re.compile(r"(://)[^/\s:@\"]*+:[^/\s@\"]++(?=@)"),
 ]
 _QUERY = [re.compile(rf"({mark}([\w-]{{1,40}})=){_VALUE}") for mark in (r"\?", "&")]
+_IN_QUOTES = r"""(?<=["'])(?![\[<${*]|[a-z]{1,15}\\*["'])[^\s"'\\]{6,200}+(?=\\*["'])"""
+"""A password that a person chose, but no placeholder or plain word such as `required`."""
 _FIELD = re.compile(
     r"(?i)((?:authorization|(?:api|secret|access)[-_]?key|(?:access|auth|api|refresh)[-_]?token"
     r"""|client[-_]?secret|password)\\*["']? ?[:=] ?\\*["']?)"""
-    rf"(?:(?:basic|bearer|token) [\w.~+/-]{{12,}}=*|{_VALUE})"
+    rf"(?:(?:basic|bearer|token) [\w.~+/-]{{12,}}=*|{_IN_QUOTES}|{_VALUE})"
 )
 _FIELD_ENDS = [
     re.compile(rf"""{word}\\*["']? ?[:=]""")
@@ -64,8 +66,8 @@ def is_credential(name: str, value: object) -> bool:
     """Whether this field of a mapping, such as a tool's argument, is a secret."""
     if not isinstance(value, str):
         return False
-    found = _FIELD.search(f"{name}: {value[:300]}")
-    return found is not None and found.end(1) == len(name) + 2
+    found = _FIELD.search(f'{name}: "{value[:300]}"')
+    return found is not None and found.end(1) == len(name) + 3
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:

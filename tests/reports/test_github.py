@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from support import histories
-from support.reports import broken, recorded, write_reports
+from support.reports import HARD, broken, recorded, write_reports
 from support.server import HANG_UP, Response
 
 from pytest_aigate.privacy import Privacy
@@ -98,13 +98,13 @@ def failing(project):
 
 
 def test_a_run_under_actions_annotates_cases_and_writes_the_summary(project, github, monkeypatch):
-    arguments = recorded(project, {"fine": ("ok", "ok"), "50%, a:b": ("ok", "no")})
+    arguments = recorded(project, {"fine": ("ok", "ok"), "50%, a:b": ("ok", "no")}, expect=HARD)
     monkeypatch.setenv("GITHUB_WORKSPACE", str(project.path.parent))
     project.write("summary.md", "Earlier.")
     outcome = project.run(*arguments)
     line = outcome.case("50%, a:b")["line"]
     commands = [each for each in outcome.output.splitlines() if each.startswith("::")]
-    assert commands[0].startswith(f"::error title=AI quality gate%3A {outcome.verdict}::")
+    assert commands[0].startswith("::error title=AI quality gate%3A FAIL::")
     place = f"file={project.path.name}/golden/cases.yaml,line={line}"
     assert f" {place},title=50%25%2C a%3Ab%3A " in commands[1]
     assert "%0Acontains: " in commands[1]
@@ -113,7 +113,9 @@ def test_a_run_under_actions_annotates_cases_and_writes_the_summary(project, git
 
 
 def test_outside_actions_nothing_is_annotated(project):
-    assert "::error" not in project.run(*recorded(project, {"one": ("ok", "no")})).output
+    outcome = project.run(*recorded(project, {"one": ("ok", "no")}, expect=HARD))
+    assert outcome.verdict == "FAIL"
+    assert "::error" not in outcome.output
 
 
 def test_five_thousand_failures_fit_every_limit_and_lead_with_the_verdict(project, github):

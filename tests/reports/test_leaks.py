@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support.reports import recorded
+from support.reports import HARD, recorded
 from support.server import Response, completion
 
 SECRET = "Zq7Lm2Xv9Rt4Bn6Kp1Wd8Hs3"
@@ -175,7 +175,7 @@ def holding(word, project, output):
 def assert_shared_nothing(project, output):
     for piece in (SECRET[:8], SECRET[-8:]):
         assert holding(piece, project, output) == set()
-    assert holding("Quillfeather", project, output) == {".aigate"}
+    assert holding("Quillfeather", project, output) <= {".aigate"}
 
 
 @pytest.mark.parametrize(
@@ -186,8 +186,9 @@ def test_in_ci_only_the_journal_holds_text_and_nothing_holds_the_secret(
 ):
     outcome = planted.run(*REPORTS, *options, process=options in ((), ("-n2",)))
     assert outcome.verdict == "FAIL"
-    assert outcome.case("judged")["failed_checks"] == ["facts", "rubric"]
+    assert outcome.case("judged")["failed_checks"] == ["rubric"]
     assert_shared_nothing(planted, outcome.output)
+    assert PRIVATE in planted.journals()[-1].read_text("utf-8")
     assert holding("evidence", planted, outcome.output) >= {
         "the terminal",
         "summary.md",
@@ -262,11 +263,11 @@ def test_a_hidden_dataset_is_hidden_outside_ci_too(project):
 
 def test_ci_can_show_text_or_link_to_it(project, in_actions):
     answers = {"a case": ("ok", PRIVATE)}
-    output = project.run(*recorded(project, answers, '[report]\ntext = "show"')).output
+    output = project.run(*recorded(project, answers, '[report]\ntext = "show"', expect=HARD)).output
     assert PRIVATE in output
 
     config = '[report]\nlink = "https://gate.example/{run_id}?case={case_id}"'
-    outcome = project.run(*recorded(project, answers, config))
+    outcome = project.run(*recorded(project, answers, config, expect=HARD))
     link = f"https://gate.example/{outcome.report['run_id']}?case="
     assert link in outcome.output
     assert f"[a case]({link}a%20case)" in (project.path / "aigate-report/report.md").read_text()

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from support import histories
 from support.browser import chromium, page  # noqa: F401
 from support.example import copy_example
-from support.reports import broken, recorded, write_reports
+from support.reports import HARD, broken, recorded, write_reports
 
 from pytest_aigate.releases.reply import Reply
 from pytest_aigate.reports.page import traces
@@ -61,7 +61,7 @@ def test_the_example_can_be_read_filtered_searched_and_opened(project, show):
     expect(opened(shown, "refund-bank-transfer").locator(".first ins")).to_contain_text("refund(")
 
     shown.select_option("#component", "")
-    shown.fill("#search", "UPTIME guaranteed")
+    shown.fill("#search", "GUARANTEED harbour-uptime")
     assert listed(shown) == ["harbour-uptime"]
     shown.fill("#search", "no such words")
     expect(shown.locator("#count")).to_have_text("No case matches.")
@@ -108,7 +108,9 @@ def test_a_judges_reasons_and_rubric_scores_are_shown(project, show):
 def test_users_text_stays_text(project, show):
     reply = {"output": AWKWARD, "evidence": [AWKWARD], "manifest": {AWKWARD: AWKWARD}}
     tag = AWKWARD.rstrip(";")
-    project.run(*recorded(project, {AWKWARD: ("ok", reply)}, input=AWKWARD, tags=[tag]))
+    project.run(
+        *recorded(project, {AWKWARD: ("ok", reply)}, input=AWKWARD, tags=[tag], expect=HARD)
+    )
     shown = show()
     shown.locator("#verdict a.chip").first.click()
     expect(shown.locator(".case-body .text")).to_have_text([AWKWARD, "ok", AWKWARD])

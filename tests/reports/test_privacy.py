@@ -55,9 +55,12 @@ def test_a_named_secret_is_masked_in_each_spelling(secret):
         assert MASK in stored(privacy, output=text)
 
 
-def test_a_credential_among_a_tools_arguments_is_masked():
-    call = {"name": "log_in", "arguments": {"user": "ann", "password": VALUE}}
+@pytest.mark.parametrize("password", [VALUE, "hunter2", "P@ssw0rd!", "correct-horse-battery"])
+def test_a_credential_among_a_tools_arguments_is_masked(password):
+    arguments = {"user": "ann", "password": password}
+    call = {"name": "log_in", "arguments": arguments}
     assert '{"user":"ann","password":"[masked]"}' in stored(Privacy(), tool_calls=[call])
+    assert password not in stored(Privacy(), output=f"{json.dumps(arguments)} {arguments}")
 
 
 @pytest.mark.parametrize(
@@ -68,6 +71,8 @@ def test_a_credential_among_a_tools_arguments_is_masked():
         "https://shop.example/search?key=colour&page=12345678",
         "The Bearer of this letter",
         '{"input_tokens": 123456789}',
+        '{"password": "required", "api_key": "<your-key>"}',
+        'headers = { Authorization = "${SHOP_TOKEN}" }',
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -101,28 +106,31 @@ def test_a_broken_redaction_hook_withholds_the_text(hook):
 @pytest.mark.parametrize(
     ("policy", "ci", "hides"),
     [
-        ("auto", None, False),
-        ("auto", "true", True),
-        ("auto", "1", True),
-        ("auto", "False", False),
-        ("show", "true", False),
-        ("hide", None, True),
+        ("auto", {}, False),
+        ("auto", {"CI": "true"}, True),
+        ("auto", {"CI": "1"}, True),
+        ("auto", {"CI": "False", "BUILD_NUMBER": "7"}, False),
+        ("auto", {"TF_BUILD": "True"}, True),
+        ("show", {"CI": "true"}, False),
+        ("hide", {}, True),
     ],
 )
 def test_when_text_is_hidden(monkeypatch, policy, ci, hides):
-    if ci:
-        monkeypatch.setenv("CI", ci)
+    for name, value in ci.items():
+        monkeypatch.setenv(name, value)
     assert Privacy(policy).hides_text is hides
 
 
 def test_a_manifest_keeps_versions_and_hides_sentences():
-    for version in ("v42", "Llama 3.1 70B", "gpt-4o-2024-08-06, gpt-4o-2024-11-20"):
+    for version in ("v42", "app@v1.2", "Llama 3.1 70B", "gpt-4o-2024-08-06, gpt-4o-2024-11-20"):
         assert version_only(version) == version
     sentences = [
         "my neighbour owes me money",
         "well, my neighbour, I think, owes me",
         "我的邻居欠我钱",
+        "Ann Quillfeather",
+        "ann@example.com",
     ]
     hidden = {version_only(each) for each in sentences}
-    assert len(hidden) == 3
+    assert len(hidden) == len(sentences)
     assert all(each.startswith("[hidden ") and version_only(each) == each for each in hidden)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 from support import histories
-from support.reports import broken, recorded, write_reports
+from support.reports import HARD, broken, recorded, write_reports
 
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.plugin import progress
@@ -55,7 +55,7 @@ def test_an_ordinary_failure_is_never_left_out(project, forty_broken):
 
 def test_a_slice_is_marked_only_by_its_own_rules(project):
     answers = {"leak": ("ok", "no")} | {f"fix-{n}": ("no", "ok") for n in range(3)}
-    arguments = recorded(project, answers, expect={"contains": "ok", "hard": ["contains"]})
+    arguments = recorded(project, answers, expect=HARD)
     output = project.run(*arguments).output
     assert "FAIL hard_failure" in output
     assert not re.search(r"^all .*FAIL$", output, re.MULTILINE)

@@ -9,6 +9,10 @@ from pytest_aigate.runs.journal import as_line
 from support import histories
 
 
+HARD = {"contains": "ok", "hard": ["contains"]}
+"""An `expect` that blocks at once. One recorded reply of one case is otherwise within noise."""
+
+
 def recorded(project, answers, config="", **fields):
     """`answers` maps a case's id to the baseline's and the candidate's reply. "ok" passes.
 

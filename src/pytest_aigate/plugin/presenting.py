@@ -18,6 +18,7 @@ from pytest_aigate.reports.github import actions
 from pytest_aigate.text import counted, printable
 
 TOLERATED = "tolerated"
+_FAILS_ANYWAY = "The run fails all the same, for a reason that the gate does not judge; see above."
 _FAILURES_IN_FULL = {"complete": 3, "shard": 3, "subset": 10}
 _NOT_FOR_THE_GATE_TESTCASE = (
     "terminalreporter",
@@ -38,6 +39,7 @@ class Presenter:
         self._complaints: list[str] = []
         self._left_out: set[int] = set()
         self._annotations: list[str] = []
+        self._exit_status: int = pytest.ExitCode.OK
         config.pluginmanager.register(self, "aigate-presenter")
 
     @pytest.hookimpl(tryfirst=True)
@@ -63,15 +65,26 @@ class Presenter:
                 self._tolerated[each.nodeid] = each
             elif case and case.id in missing:
                 self._missing.add(self._plan.names[case.id])
-        if report.verdict or report.violations:
-            self._log_gate_testcase(report)
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         if isinstance(reporter, pytest.TerminalReporter):
-            self._relabel(reporter)
             self._shorten(reporter, report, failed)
         self._annotations = actions.inform(report, self._plan.project.root)
 
-    def _log_gate_testcase(self, report: Report) -> None:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """After the controller has set the exit status, and before other reports are written."""
+        report, self._exit_status = self._report, session.exitstatus
+        violations = report.violations if report else []
+        reasons = [f"{phrases.rule_name(v)}: {v.message}" for v in violations if v.blocks]
+        reasons = [phrases.title(report), *reasons[:50]] if report and reasons else []
+        verdict = report.verdict if report else None
+        if verdict or reasons or self._complaints:
+            self._log_gate_testcase(verdict, printable("\n".join(reasons + self._complaints)))
+        reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+        if isinstance(reporter, pytest.TerminalReporter):
+            self._relabel(reporter)
+
+    def _log_gate_testcase(self, verdict: str | None, failure: str) -> None:
         path = self._plan.project.settings.source.path
         file = Path(os.path.relpath(path, self._config.rootpath)).as_posix()
         manager = self._config.pluginmanager
@@ -79,19 +92,17 @@ class Presenter:
             plugin for name in _NOT_FOR_THE_GATE_TESTCASE if (plugin := manager.get_plugin(name))
         ]
         log = manager.subset_hook_caller("pytest_runtest_logreport", excluded)
-        reasons = [f"{phrases.rule_name(v)}: {v.message}" for v in report.violations if v.blocks]
-        text = printable("\n".join([phrases.title(report), *reasons[:50]]))
         phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
         for when in phases:
-            fails = when == "call" and bool(reasons)
+            fails = when == "call" and bool(failure)
             each = pytest.TestReport(
                 f"{file}::gate",
                 (file, 0, "gate"),
                 {},
                 "failed" if fails else "passed",
-                text if fails else None,
+                failure if fails else None,
                 when,
-                user_properties=[("aigate_verdict", report.verdict or "none")],
+                user_properties=[("aigate_verdict", verdict or "none")],
             )
             self._gate = each if fails else self._gate
             log(report=each)
@@ -145,6 +156,8 @@ class Presenter:
         yield
         if self._report:
             self._write_summary(terminalreporter, self._report)
+            if self._report.verdict == "PASS" and self._exit_status and not self._complaints:
+                terminalreporter.write_line(_FAILS_ANYWAY, red=True, bold=True)
         for complaint in self._complaints:
             terminalreporter.write_line(complaint, red=True, bold=True)
 

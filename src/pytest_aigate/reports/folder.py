@@ -5,25 +5,22 @@ from __future__ import annotations
 import codecs
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.files import self_ignoring_folder, write_whole
-from pytest_aigate.gate.records import Entry, RunEnd
+from pytest_aigate.gate.records import Entry
 from pytest_aigate.gate.report import REPORT_FORMAT, Report
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.privacy import Privacy
-from pytest_aigate.reports import markdown
-from pytest_aigate.reports.page import document
+from pytest_aigate.reports import earlier, markdown
+from pytest_aigate.reports.page import document, trend
 from pytest_aigate.running.results import CaseResult
 from pytest_aigate.runs.journal import flag_masked, read_journal
 from pytest_aigate.runs.shards import SHARD_RESULTS, write_results
-from pytest_aigate.runs.store import ending, journals
 
-_RUNS_IN_A_TREND = 30
 _FILES = ("report.json", "report.md", "report.html", "metrics.prom", SHARD_RESULTS)
 
 
@@ -84,17 +81,16 @@ def write(folder: Path, report: Report, journal: Path, privacy: Privacy) -> None
     if report.scope == "shard":
         with suppress(ConfigError):  # the journal could not be written, and the report says so
             write_results(folder, shareable_entries(journal, privacy), report)
-    page = document.render(report, journal, privacy, _earlier_runs(journal, report))
+    page = document.render(report, journal, privacy, earlier.from_journals(journal.parent))
     write_whole(folder / "report.html", page)
     write_whole(folder / "report.md", markdown.render(report))
     write_whole(folder / "metrics.prom", prometheus.render(report))
     write_whole(folder / "report.json", report.model_dump_json())
 
 
-def _earlier_runs(journal: Path, report: Report) -> list[RunEnd]:
-    """The latest that reached a verdict, oldest first."""
-    root = journal.parent.parent.parent
-    others = (path for path in reversed(journals(root)) if path.stem != report.run_id)
-    ends = map(ending, islice(others, 10 * _RUNS_IN_A_TREND))
-    decided = (end for end in ends if end and end.verdict and end.at <= report.started_at)
-    return sorted(islice(decided, _RUNS_IN_A_TREND - 1), key=lambda end: end.at)
+def redraw_trend(folder: Path, trends: earlier.Trends) -> None:
+    """Give a finished page the trend from a team's history, which a CI machine's journals lack."""
+    page = folder / "report.html"
+    with suppress(ConfigError, OSError):  # the page keeps the trend that it has
+        if report := read(folder):
+            write_whole(page, trend.redrawn(page.read_bytes(), report, trends))

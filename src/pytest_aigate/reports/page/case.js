@@ -77,7 +77,7 @@ function steps(title, lists, headline, body) {
 
 function trace(runs, turn) {
   const of = (key) => runs.map((run) => run?.replies?.[turn]?.[key]);
-  const call = (each) => `${each.name}(${asText(each.arguments ?? "", 0)})${each.error ? " (failed)" : ""}`;
+  const call = (each) => `${each.error ? "failed: " : ""}${each.name}(${asText(each.arguments ?? "", 0)})`;
   const source = ({ id, text, score }) => ({ text: text === id ? null : text, score });
   return [
     steps("Evidence", of("evidence"), ({ id, text }) => id ?? (text ?? "").slice(0, 80), source),
@@ -155,7 +155,8 @@ function pairsView(pairs, row, showsText) {
     const signs = SIDES.map((side) =>
       !pair[side] ? make("span.muted", "–") : failed(pair[side]) ? make("span.bad", "✗") : make("span.good", "✓"));
     const button = make("button", `${index + 1} `, signs);
-    button.title = `Run ${index + 1}: ${pair.stage.replace("_", " ")}`;
+    const outcomes = SIDES.filter((side) => pair[side]).map((side) => `${side} ${failed(pair[side]) ? "failed" : "passed"}`);
+    button.title = button.ariaLabel = `Run ${index + 1}, ${pair.stage.replace("_", " ")}: ${outcomes.join(", ")}`;
     button.onclick = () => {
       for (const each of buttons) each.setAttribute("aria-pressed", each === button);
       view.replaceChildren(pairView(pair, showsText));

@@ -5,27 +5,24 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_aigate.gate.records import RunEnd
 from pytest_aigate.gate.report import CaseReport, Report
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.reports import phrases
-from pytest_aigate.reports.page import overview, plots
+from pytest_aigate.reports.earlier import Trends
+from pytest_aigate.reports.page import overview, plots, trend
 from pytest_aigate.reports.page.markup import Html, section, tag
 from pytest_aigate.reports.page.traces import traces
 
 
-def render(
-    report: Report, journal: Path, privacy: Privacy, earlier: Sequence[RunEnd]
-) -> Iterator[bytes]:
-    """`earlier` has the ends of the runs before this one, oldest first."""
+def render(report: Report, journal: Path, privacy: Privacy, trends: Trends) -> Iterator[bytes]:
     script = _assets("compare.js", "case.js", "list.js")
     parts = {
         "Slices": plots.slices(report),
         "Metrics": plots.metrics(report),
-        "Trend": plots.trend(report, earlier),
+        "Trend": trend.render(report, trends),
         "Cases": _cases(report),
         "About": overview.about(report),
         "Limits": overview.limits(report),
@@ -106,6 +103,7 @@ def _cases(report: Report) -> Html:
     def choice(name: str) -> Html:
         return tag("label", name.capitalize(), tag("select", id=name))
 
+    headings = ("", "change", "case", "runs passed", "component", "what happened")
     search = Html('<input id="search" type="search" placeholder="Ids, inputs, answers, reasons">')
     return section(
         "cases",
@@ -120,6 +118,7 @@ def _cases(report: Report) -> Html:
                 map(choice, ("slice", "change", "component")),
                 role="search",
             ),
+            tag("div.headings", (tag("span", each) for each in headings), aria_hidden="true"),
             tag("div", id="list"),
             tag(
                 "footer",

@@ -120,7 +120,10 @@ def _tiles(report: Report) -> Iterator[Html]:
     counts = Counter(map(phrases.standing, report.cases))
     paired = "baseline" in report.releases
     lost = "bad" if counts["broken"] or report.verdict == "FAIL" else "warn"
-    groups = [("Cases down", lost, "broken", "worse"), ("Cases up", "good", "fixed", "better")]
+    groups = [
+        ("Cases that regressed", lost, "broken", "worse"),
+        ("Cases that improved", "good", "fixed", "better"),
+    ]
     for label, colour, *names in groups if paired else [("Cases that fail", lost, "failing")]:
         said = {name: f"{counts[name]:,} {name}" for name in names}
         note = [to_cases(said[n], change=n) if counts[n] else tag("span", said[n]) for n in names]

@@ -1,22 +1,19 @@
-"""Slices, metrics and the trend. Each plot is also a table or has a text that says the same."""
+"""Slices and metrics. Each plot stands in a table that says the same."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from pytest_aigate.gate.figures import percent, points
-from pytest_aigate.gate.records import RunEnd
+from pytest_aigate.gate.figures import points
 from pytest_aigate.gate.report import Report, SliceReport
-from pytest_aigate.golden.case import ALL
-from pytest_aigate.metrics import CALL_METRICS, PASS_METRICS, Metric
+from pytest_aigate.metrics import CALL_METRICS, CORE_METRICS, PASS_METRICS, Metric
 from pytest_aigate.reports import phrases
-from pytest_aigate.reports.page.markup import Content, Html, badge, section, tag, tone
+from pytest_aigate.reports.page.markup import Html, badge, section, tag, tone
 from pytest_aigate.reports.page.overview import to_cases
 from pytest_aigate.text import counted
 
 _MOST_SLICES = 200
-_MOST_TRENDS = 3
 _MOST_METRICS_UNFOLDED = 7
 _RUBRIC_SCALE = (1, 5)
 
@@ -112,7 +109,9 @@ def metrics(report: Report) -> Html | None:
     for metric in phrases.measured(report) if report.releases else ():
         if (metric.low, metric.high) == _RUBRIC_SCALE:
             rubric.append(metric)
-        elif metric.relative or metric.name == "turns":
+        elif metric.name == "turns":
+            spend += [metric] if set(phrases.overall(report, "turns")) != {1} else []
+        elif metric.relative:
             spend.append(metric)
         else:
             (reliability if metric in (*PASS_METRICS, *CALL_METRICS) else checks).append(metric)
@@ -131,9 +130,12 @@ def _metric_card(report: Report, title: str, group: list[Metric]) -> Html:
     )
 
     def row(metric: Metric) -> Html:
+        # A longer bar reads as a gain, unless the name, like latency or cost, says otherwise.
+        against = not metric.higher_is_better and metric.name not in CORE_METRICS
+        hint = tag("small", "lower is better") if against else None
         return tag(
             "tr",
-            tag("th", metric.name, scope="row", title=metric.description or None),
+            tag("th", metric.name, hint, scope="row", title=metric.description or None),
             tag("td.bars", _bars(metric, sides, phrases.overall(report, metric.name))),
             (tag("td.number", each) for each in phrases.figures(report, metric)),
         )
@@ -155,47 +157,3 @@ def _bars(metric: Metric, sides: list[str], values: list[float | None]) -> Itera
     for side, value in zip(sides, values, strict=True):
         share = (value - low) / (high - low) if value is not None and high > low else 0
         yield tag("div", tag(f"i.{side}", style=f"width:{max(share, 0):.1%}"))
-
-
-def trend(report: Report, earlier: Sequence[RunEnd]) -> Html | None:
-    runs = [*earlier, report.ending(report.started_at)]
-    names = [name for name, _ in phrases.ordered_slices(report)][:_MOST_TRENDS]
-    series = {name: [run for run in runs if name in run.pass_rates] for name in names}
-    cards = [_trend_card(name, each) for name, each in series.items() if len(each) > 1]
-    if not cards or report.verdict is None:
-        return None
-    lead = "The candidate's pass rate in this project's latest runs. A cross marks a blocked run."
-    return section("trend", "Trend", lead, tag("div.trends", cards))
-
-
-def _trend_card(name: str, runs: list[RunEnd]) -> Html:
-    rates = [run.pass_rates[name] for run in runs]
-    high = min(math.floor(max(rates) * 10 + 1) / 10, 1)
-    low = max(math.ceil(min(rates) * 10 - 1) / 10, 0)
-    places = [
-        (
-            round(44 + 262 * index / (len(runs) - 1), 1),
-            round(12 + 80 * (high - rate) / (high - low), 1),
-        )
-        for index, rate in enumerate(rates)
-    ]
-    marks: list[Content] = [
-        [tag("path.rule", d=f"M38 {y}H312"), tag("text", f"{level:.0%}", x=0, y=y + 4)]
-        for level, y in ((high, 12), (low, 92))
-    ]
-    marks.append(tag("polyline", points=" ".join(f"{x},{y}" for x, y in places)))
-    for run, rate, (x, y) in zip(runs, rates, places, strict=True):
-        about = tag("title", f"{run.at:%Y-%m-%d %H:%M} UTC: {percent(rate)}, {run.verdict}")
-        if run.verdict == "PASS":
-            marks.append(tag("circle.good", about, cx=x, cy=y, r=3.5))
-        else:
-            cross = f"M{x} {y}m-3 -3l6 6m0 -6l-6 6"
-            marks.append(tag(f"path.cross.{tone(run.verdict)}", about, d=cross))
-    marks.append(tag("text", f"{runs[0].at:%Y-%m-%d}", x=38, y=112))
-    marks.append(tag("text", "this run", x=312, y=112, text_anchor="end"))
-    said = ", ".join(map(percent, rates))
-    return tag(
-        "div.card.padded",
-        tag("h3", "all cases" if name == ALL else name, tag("b", percent(rates[-1]))),
-        tag("svg", marks, viewBox="0 0 316 116", role="img", aria_label=f"Oldest first: {said}"),
-    )

@@ -1,0 +1,72 @@
+"""The runs that a report's trend is drawn from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Protocol
+
+from pytest_aigate.runs.journal import HEAD_BYTES, SUFFIX, peek
+from pytest_aigate.runs.store import ending, heading
+
+RUNS_TO_LOOK_AT = 300
+
+
+class Point(Protocol):
+    """One slice in one run. A database's history gives these too."""
+
+    @property
+    def run_id(self) -> str: ...
+    @property
+    def started_at(self) -> datetime: ...
+    @property
+    def profile(self) -> str | None: ...
+    @property
+    def verdict(self) -> str | None: ...
+    @property
+    def candidate(self) -> float:
+        """Its pass rate."""
+
+
+Trends = Mapping[str, Sequence[Point]]
+"""By slice, in any order."""
+
+
+@dataclass(frozen=True)
+class PassRate:
+    run_id: str
+    started_at: datetime
+    profile: str | None
+    verdict: str | None
+    candidate: float
+
+
+def from_journals(folder: Path) -> Trends:
+    """Reads only the two ends of each journal, so that no run has to wait for a database."""
+    trends = defaultdict(list)
+    for _, journal in sorted(_by_age(folder))[-RUNS_TO_LOOK_AT:]:
+        start, end = heading(journal), ending(journal)
+        if start and end and end.verdict not in (None, "ERROR") and not end.reason:
+            profile = _profile(journal)
+            for name, rate in end.pass_rates.items():
+                point = PassRate(start.run_id, start.started_at, profile, end.verdict, rate)
+                trends[name].append(point)
+    return trends
+
+
+def _by_age(folder: Path) -> Iterator[tuple[float, Path]]:
+    for path in folder.glob(f"*{SUFFIX}"):
+        with suppress(OSError):  # it was just pruned
+            yield path.stat().st_mtime, path
+
+
+def _profile(journal: Path) -> str | None:
+    with suppress(OSError), journal.open("rb") as file:
+        match peek(file.readline(HEAD_BYTES)):
+            case {"setup": {"profile": str(profile)}}:
+                return profile
+    return None

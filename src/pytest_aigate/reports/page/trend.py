@@ -1,0 +1,82 @@
+"""The pass rate from run to run."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from pytest_aigate.gate.figures import percent
+from pytest_aigate.gate.report import Report
+from pytest_aigate.golden.case import ALL
+from pytest_aigate.reports import phrases
+from pytest_aigate.reports.earlier import PassRate, Point, Trends
+from pytest_aigate.reports.page.markup import Content, Html, section, tag, tone
+
+_MOST_SLICES = 3
+_MOST_RUNS = 30
+_SECTION = re.compile(rb'<section id="trend".*?</section>', re.DOTALL)
+
+
+def render(report: Report, trends: Trends) -> Html:
+    """With nothing to draw it is a hidden section, which `redrawn` can fill."""
+    series = {name: _up_to(report, name, trends) for name, _ in phrases.ordered_slices(report)}
+    drawn = [(name, runs) for name, runs in series.items() if len(runs) > 1][:_MOST_SLICES]
+    if not drawn:
+        return tag("section", id="trend", hidden="")
+    which = f" of the profile {report.setup.profile}" if report.setup.profile else ""
+    lead = f"The candidate's pass rate in the latest runs{which}. A cross marks a blocked run."
+    return section("trend", "Trend", lead, tag("div.trends", (_card(*each) for each in drawn)))
+
+
+def redrawn(page: bytes, report: Report, trends: Trends) -> bytes:
+    return _SECTION.sub(lambda _: render(report, trends).encode(), page, count=1)
+
+
+def _up_to(report: Report, name: str, trends: Trends) -> list[Point]:
+    """Oldest first, ending with this run. Another profile has other cases, so it is left out."""
+    rate, profile = report.slices[name].candidate.get("pass_rate"), report.setup.profile
+    if rate is None or report.verdict in (None, "ERROR") or report.reason:
+        return []
+    before = [
+        run
+        for run in trends.get(name, ())
+        if run.profile == profile
+        and run.run_id != report.run_id
+        and run.started_at <= report.started_at
+    ]
+    before.sort(key=lambda run: run.started_at)
+    now = PassRate(report.run_id, report.started_at, profile, report.verdict, rate)
+    return [*before[1 - _MOST_RUNS :], now]
+
+
+def _card(name: str, runs: list[Point]) -> Html:
+    rates = [run.candidate for run in runs]
+    high = min(math.floor(max(rates) * 10 + 1) / 10, 1)
+    low = max(math.ceil(min(rates) * 10 - 1) / 10, 0)
+    places = [
+        (
+            round(44 + 262 * index / (len(runs) - 1), 1),
+            round(12 + 80 * (high - rate) / (high - low), 1),
+        )
+        for index, rate in enumerate(rates)
+    ]
+    marks: list[Content] = [
+        [tag("path.rule", d=f"M38 {y}H312"), tag("text", f"{level:.0%}", x=0, y=y + 4)]
+        for level, y in ((high, 12), (low, 92))
+    ]
+    marks.append(tag("polyline", points=" ".join(f"{x},{y}" for x, y in places)))
+    for run, rate, (x, y) in zip(runs, rates, places, strict=True):
+        about = tag("title", f"{run.started_at:%Y-%m-%d %H:%M} UTC: {percent(rate)}, {run.verdict}")
+        if run.verdict == "PASS":
+            marks.append(tag("circle.good", about, cx=x, cy=y, r=3.5))
+        else:
+            cross = f"M{x} {y}m-3 -3l6 6m0 -6l-6 6"
+            marks.append(tag(f"path.cross.{tone(run.verdict)}", about, d=cross))
+    marks.append(tag("text", f"{runs[0].started_at:%Y-%m-%d}", x=38, y=112))
+    marks.append(tag("text", "this run", x=312, y=112, text_anchor="end"))
+    said = ", ".join(map(percent, rates))
+    return tag(
+        "div.card.padded",
+        tag("h3", "all cases" if name == ALL else name, tag("b", percent(rates[-1]))),
+        tag("svg", marks, viewBox="0 0 316 116", role="img", aria_label=f"Oldest first: {said}"),
+    )

@@ -1,0 +1,50 @@
+"""The trend on report.html."""
+
+import re
+from datetime import timedelta
+
+from support import histories
+from support.reports import recorded, write_reports
+
+from pytest_aigate.reports import folder
+from pytest_aigate.reports.earlier import PassRate
+
+
+def drawn(path):
+    """The rates on the first plot."""
+    page = (path / "aigate-report/report.html").read_text("utf-8")
+    found = re.search(r'aria-label="Oldest first: ([^"]*)"', page)
+    return found and found[1]
+
+
+def test_it_has_the_finished_runs_of_the_same_profile_and_needs_no_database(project):
+    config = '[history]\nurl = "sqlite:///team.sqlite"\n[profiles.pr]\nrun = { repetitions = 1 }'
+
+    def run(passing, *options):
+        answers = {f"c{n}": ("ok", "ok!" if n < passing else "no") for n in range(4)}
+        project.run(*recorded(project, answers, config), *options)
+        return drawn(project.path)
+
+    assert run(4) is None
+    assert run(1, "--aigate-profile=pr") is None
+    assert run(2, "-k", "c1") is None
+    project.write(".aigate/runs/torn.jsonl", '{"type":"start","run_id":"to')
+    assert run(3) == "100.0%, 75.0%"
+    assert run(2, "--aigate-profile=pr") == "25.0%, 50.0%"
+    assert not list(project.path.rglob("*.sqlite"))
+
+
+def test_a_teams_history_redraws_it(tmp_path):
+    def run(days, rate, profile=None):
+        return PassRate(f"r{days}", histories.NOW + timedelta(days), profile, "PASS", rate)
+
+    report = write_reports(tmp_path, [histories.case().named('<section id="trend">')])
+    page = tmp_path / "aigate-report/report.html"
+    before = page.read_bytes()
+    itself = PassRate(report.run_id, report.started_at, None, "PASS", 1)
+    team = [run(-1, 0.9), run(-2, 0.8), run(-3, 0.1, "pr"), itself, run(1, 0.2)]
+    for _ in range(2):
+        folder.redraw_trend(page.parent, {"all": team})
+        assert drawn(tmp_path) == "80.0%, 90.0%, 100.0%"
+    folder.redraw_trend(page.parent, {})
+    assert page.read_bytes() == before
