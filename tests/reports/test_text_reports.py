@@ -61,6 +61,13 @@ def test_a_slice_is_marked_only_by_its_own_rules(project):
     assert not re.search(r"^all .*FAIL$", output, re.MULTILINE)
 
 
+def test_a_pass_with_a_warning_does_not_claim_that_no_rule_is_breached():
+    config = '[gate]\nmax_failures = { value = 0, severity = "warning" }'
+    text = markdown.render(histories.gate([histories.case("FF")], config, among=20))
+    assert "**No blocking rule is breached." in text
+    assert "**WARNING** max_failures" in text
+
+
 def test_users_text_cannot_drive_the_terminal_the_runner_or_xml(project, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     project.config()

@@ -8,7 +8,6 @@ from pytest_aigate.running.results import Diagnosis
 from pytest_aigate.runs.journal import as_line
 from support import histories
 
-
 HARD = {"contains": "ok", "hard": ["contains"]}
 """An `expect` that blocks at once. One recorded reply of one case is otherwise within noise."""
 

@@ -38,6 +38,8 @@ def title(report: Report) -> str:
 
 def meaning(report: Report) -> str:
     """What the verdict asks of its reader."""
+    if report.verdict == "PASS" and report.violations:
+        return "No blocking rule is breached. The candidate may ship."
     return _MEANINGS[report.verdict]
 
 
