@@ -14,7 +14,7 @@ from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.policy import Rule, produces, slices_of
 from pytest_aigate.gate.records import DatasetInfo
 from pytest_aigate.golden.datasets import load_golden
-from pytest_aigate.golden.lock import Lock, lock_path
+from pytest_aigate.golden.lock import Lock
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.project import Project
 from pytest_aigate.releases.base import SIDES
@@ -94,7 +94,7 @@ def _examine(project: Project, found: Findings) -> None:
         stop = project.dataset_stop()
         found.stops += [f"{stop.reason}: {stop.message}"] if stop else []
         if not project.golden_set.unavailable:
-            is_locked = lock_path(settings.source.path).exists()
+            is_locked = project.lock_file.exists()
             found.lock = "differs" if stop else "matches" if is_locked else "absent"
     if project.golden_set.unavailable:
         return

@@ -11,7 +11,7 @@ from pytest_aigate.files import write_whole
 from pytest_aigate.golden.bump import next_version, with_versions
 from pytest_aigate.golden.case import Case
 from pytest_aigate.golden.golden_set import load_cases, read_files, shown_path
-from pytest_aigate.golden.lock import Drift, Lock, lock_path, read_lock
+from pytest_aigate.golden.lock import Drift, Lock, read_lock
 from pytest_aigate.project import Project
 from pytest_aigate.text import listed
 
@@ -29,10 +29,10 @@ class Locked:
 
 def lock(project: Project, *, bump: bool) -> Locked:
     """Nothing is written unless all of it can be."""
-    golden, config = project.golden_set, project.settings.source.path
+    golden = project.golden_set
     if golden.unavailable:
         raise ConfigError(*golden.unavailable)
-    before = read_lock(config)
+    before = read_lock(project.lock_file)
     behind = [case for case in golden.cases if before and _needs_a_version(case, before)]
     if refused := [case for case in behind if not bump or _is_remote(case, project)]:
         raise ConfigError(*(_ask_for_version(case, project) for case in refused))
@@ -42,14 +42,14 @@ def lock(project: Project, *, bump: bool) -> Locked:
     now = Lock.of([replace(c, version=bumped[c.id]) if c.id in bumped else c for c in golden.cases])
     if not now.cases:
         raise ConfigError("there is no approved case to lock; add one")
-    for path, content in (*files.items(), (lock_path(config), now.as_text().encode())):
+    for path, content in (*files.items(), (project.lock_file, now.as_text().encode())):
         try:
             write_whole(path.resolve(), content)
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
     notes = [*golden.notes, *(_same_version_other_content(before, now) if before else ())]
     drift = Drift.between(before, now) if before else None
-    return Locked(lock_path(config), len(now.cases), drift, bumped, notes)
+    return Locked(project.lock_file, len(now.cases), drift, bumped, notes)
 
 
 def _needs_a_version(case: Case, before: Lock) -> bool:

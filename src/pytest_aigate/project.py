@@ -182,18 +182,26 @@ class Project:
         """Why no call may be made on the golden set as it is."""
         if unavailable := self.golden_set.unavailable:
             return Stop(reason="DATASET_UNAVAILABLE", message="; ".join(unavailable))
-        return self.lock_breach()
+        return self._lock_breach()
 
-    def lock_breach(self) -> Stop | None:
-        config, left_out = self.settings.source.path, self.golden_set.left_out
-        if (locked := read_lock(config)) is None:
+    @cached_property
+    def lock_file(self) -> Path:
+        return lock_path(self.settings.source.path, self.settings.profile)
+
+    def _lock_breach(self) -> Stop | None:
+        main, locked = lock_path(self.settings.source.path), read_lock(self.lock_file)
+        option = "" if self.lock_file == main else f" --profile {self.settings.profile}"
+        if locked is None and main.exists():
+            message = f"{main.name} does not cover this profile's cases; run `aigate lock{option}`"
+            return Stop(reason="DATASET_CHANGED", message=message)
+        if locked is None:
             return None
-        now = Lock.of(self.golden)
+        now, left_out = Lock.of(self.golden), self.golden_set.left_out
         drift = Drift.between(locked.without(left_out), now.without(left_out)).describe()
         if not drift:
             return None
-        fix = "if that is intended, run `aigate lock`"
-        message = f"the cases differ from {lock_path(config).name} ({drift}); {fix}"
+        fix = f"if that is intended, run `aigate lock{option}`"
+        message = f"the cases differ from {self.lock_file.name} ({drift}); {fix}"
         return Stop(reason="DATASET_CHANGED", message=message)
 
     def run_start(self, options: Sequence[str] = ()) -> RunStart:

@@ -228,6 +228,9 @@ def test_a_hollow_or_mistaken_case_is_refused(load, keys, message):
         ("just words", "a case should be a mapping"),
         ("cases: {id: a}", "should be a list"),
         ("id: a\ninput: What: now", "a.yaml:2: "),
+        ("id: a\nexpect:\n\texact: x", "with spaces"),
+        ('{id: a, expect: {regex: "\\d+"}}', "in single quotes"),
+        (json.dumps({"id": "💥"}), "write the character itself"),
         ("id: a\ninput: Größe".encode("cp1252"), "save the file as UTF-8"),
         ("defaults: {risk: x, expect: {exact: y}}\ncases: [{id: a, input: x}]", "defaults.risk"),
     ],
@@ -236,6 +239,45 @@ def test_a_faulty_file_gets_one_clear_error(load, text, message):
     [problem] = problems(load, text)
 
     assert message in problem
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff# 退款 💥\r\n"])
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("input: Where is order #12?\nexpect: {exact: x}", "'#12' is read as a comment"),
+        ("input: x\nexpect:\n  contains:\n    - ask in #help", "'#help' is read as a comment"),
+        ("input: x\nexpect: {one_of: [a, $1,500.00]}", "',500' starts another entry"),
+    ],
+)
+def test_text_that_yaml_would_cut_short_is_refused(load, start, keys, message):
+    [problem] = problems(load, f"{start}id: a\n{keys}".encode())
+
+    assert message in problem
+
+
+def test_comments_quoted_text_and_lists_of_numbers_are_not_taken_for_cut_text(load):
+    [case] = load(
+        """
+        id: a #first
+        input: order 12 # or #13
+        context: {sizes: [100,200]}
+        expect:
+          contains: 1,500
+          one_of: ['#1 #2', '1,500', 1, 500] #both
+          json: {sizes: [100,200]}
+          ignore_case: true #always
+        """
+    )
+
+    assert (case.input, case.expect.content()["contains"]) == ("order 12", ["1,500"])
+
+
+@pytest.mark.parametrize("header", ["dataset: {id: d, hidden: true}", "defaults: {risk: high}"])
+def test_a_header_in_a_document_of_its_own_is_not_ignored(load, header):
+    [problem] = problems(load, f"{header}\n---\n- {{id: a, input: x, expect: {{exact: x}}}}")
+
+    assert "this header has no case under it" in problem
 
 
 def test_one_dataset_cannot_have_two_versions(load):
@@ -256,9 +298,10 @@ def chain(levels, link):
         (chain(5000, "[*]"), "nested over 64 levels"),
         (chain(30, "[*, *, *, *, *, *, *, *]"), "with aliases expanded"),
         (chain(30, "{a: *, b: *, c: *, d: *}"), "with aliases expanded"),
-        ("- {id: a, inptu: x}\n" * 5000, "too many errors"),
+        (chain(7, "[*, *, *, *, *, *, *]") + "\ncases: [{input: *a6}]", "over 100,000 values"),
+        ("- {id: a, inptu: x}\n" * 1001, "too many errors"),
     ],
-    ids=["depth", "depth through aliases", "lists of aliases", "mappings of aliases", "errors"],
+    ids=["depth", "depth by aliases", "aliased lists", "aliased mappings", "values", "errors"],
 )
 def test_past_a_limit_the_refusal_is_clear(load, text, message):
     assert any(message in each for each in problems(load, text))
@@ -308,7 +351,7 @@ def test_what_pyyaml_writes_is_read_back(value, flow):
     assert read_yaml(written.encode()).documents == [value]
 
 
-@pytest.mark.parametrize("value", [{"<<": 1}, [1e300, 5e-324], ["💥"]])
+@pytest.mark.parametrize("value", [{"<<": 1}, [1e300, 5e-324]])
 def test_json_is_read_as_json(value):
     assert read_yaml(json.dumps(value).encode()).documents == [value]
 

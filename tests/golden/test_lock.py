@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -114,7 +116,7 @@ def test_bump_changes_only_the_versions(locked, start, newline):
         "- input: OLD\n  expect: {exact: x}\n  id: a",
         '[{"id": "a", "input": "OLD", "context": {"id": "a"}, "expect": {"exact": "x"}}]',
         "defaults: {version: 1, expect: {exact: x}}\ncases: [{id: a, input: OLD}]",
-        "x-base: &base {version: 1, expect: {exact: x}}\ncases:\n- <<: *base\n  id: a\n  input: OLD",
+        "x-b: &b {version: 1, expect: {exact: x}}\ncases:\n- <<: *b\n  id: a\n  input: OLD",
         "{id: z, input: z, expect: {exact: x}}\n---\nid: a\ninput: |\n  OLD\nexpect: {exact: x}",
     ],
 )
@@ -153,6 +155,26 @@ def test_the_lock_covers_cases_that_a_profile_leaves_out(project):
     project.cases(cases[:2])
 
     assert project.run("--aigate-profile=pr").reason == "DATASET_CHANGED"
+
+
+def test_a_profile_with_its_own_golden_folder_has_its_own_lock(project):
+    echo.set_up(project, passing(1), rest='[profiles.deep]\nrun = { golden = "deep" }')
+    project.cases(passing(2, "d"), "deep/cases.yaml")
+    project.aigate("lock")
+    assert "run `aigate lock --profile deep`" in project.aigate("check").output
+
+    assert "in gate.deep.lock" in project.aigate("lock", "--profile=deep").output
+    assert project.aigate("check").status == 0
+
+    project.cases(passing(1, "d"), "deep/cases.yaml")
+    assert project.run("--aigate-profile=deep").reason == "DATASET_CHANGED"
+
+
+def test_a_lock_of_format_1_still_matches_its_cases(project):
+    """A change in how any of these checks is hashed would stop every locked project."""
+    shutil.copytree(Path(__file__).with_name("locked"), project.path, dirs_exist_ok=True)
+
+    assert json.loads(project.aigate("check", "--json").output)["lock"] == "matches"
 
 
 @pytest.mark.parametrize("content", [b"", b"<<<<<<< HEAD", b"\xff", b'{"format": 2}', b"[]"])

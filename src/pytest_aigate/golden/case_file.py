@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pydantic import TypeAdapter
 
 from pytest_aigate.evaluators.base import Expect
 from pytest_aigate.golden.case import Case, Dataset, Defaults, Turn, WrittenCase
+from pytest_aigate.golden.cut_text import cut_text
 from pytest_aigate.golden.expect import ExpectReader
 from pytest_aigate.golden.typed import Invalid, validate
 from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, merged, read_yaml
@@ -36,7 +38,7 @@ class CaseFile:
         self._context = {"root": root, "folder": path.parent}
         with self._gathering():
             parsed = read_yaml(content)
-            self.errors += parsed.duplicates
+            self.errors += islice(chain(parsed.duplicates, cut_text(content)), _MOST_ERRORS // 2)
             for index, document in enumerate(parsed.documents):
                 if document is not None:
                     self._read_document(parsed.documents, index)
@@ -83,6 +85,9 @@ class CaseFile:
         elif cases is not None:
             message = "cases: should be a list; start each case with '- '"
             self.errors.append(YamlError(document.lines["cases"], message))
+        if not cases and (dataset or defaults):
+            message = "this header has no case under it; list them under `cases:`, with no `---`"
+            self.errors.append(YamlError(document.line, message))
 
     def _read_cases(
         self, cases: Seq, dataset: Dataset | None, defaults: tuple[Defaults, Map] | None

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from pydantic import ValidationError
 
+from pytest_aigate.config.locate import golden_folder
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.golden.case import Case, Dataset
 from pytest_aigate.models import Record
@@ -86,12 +88,14 @@ def dataset_hash(cases: Iterable[Case]) -> str:
     return digest({case.id: case.hash for case in cases})
 
 
-def lock_path(config: Path) -> Path:
+def lock_path(config: Path, profile: str | None = None) -> Path:
+    """A profile with a golden folder of its own has a lock of its own."""
+    if profile and golden_folder(config, profile) != golden_folder(config):
+        return config.with_suffix(f".{quote(profile, safe='')}.lock")
     return config.with_suffix(".lock")
 
 
-def read_lock(config: Path) -> Lock | None:
-    path = lock_path(config)
+def read_lock(path: Path) -> Lock | None:
     try:
         return Lock.model_validate_json(path.read_text("utf-8-sig"))
     except FileNotFoundError:

@@ -11,6 +11,7 @@ from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, merged
 from pytest_aigate.validation import KeyPath, dotted, flaws, path_in
 
 T = TypeVar("T")
+_MOST_VALUES = 100_000  # each can cost an error of its own, and pydantic makes them all
 
 
 class Invalid(Exception):
@@ -26,6 +27,9 @@ def validate(
     Doing this here lets every evaluator, a user's too, declare plain `str` fields.
     """
     data: Any = holder
+    if getattr(data[key], "inside", 0) > _MOST_VALUES:
+        message = f"over {_MOST_VALUES:,} values, with aliases expanded; give large data as text"
+        raise Invalid(YamlError(holder.lines[key], message))
     if isinstance(holder, Seq):  # or each case that needs retyping would copy the whole list
         data = merged(holder.line)
         data[key], data.lines[key] = cast(Any, holder)[key], holder.lines[key]

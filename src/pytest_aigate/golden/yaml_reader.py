@@ -6,6 +6,7 @@ text. Working from events is also several times faster than `yaml.load`.
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field
 from sys import intern
@@ -25,12 +26,20 @@ _WORDS = {
     for word, value in (("true", True), ("false", False), ("null", None))
     for spelling in (word, word.title(), word.upper())
 } | {"~": None, "": None}
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _KNOWN_TAGS = {
     _STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")
 }
 _NO_KEY = object()
+_TOO_DEEP = f"nested over {MAX_DEPTH} levels deep; flatten it"
+_FIXES = {
+    "nesting": _TOO_DEEP,
+    "Unicode character escape": "write the character itself, not a pair such as \\ud83d\\ude00",
+    "escape": "put text that holds a backslash in single quotes",
+    "tab": "indent with spaces",
+    "": "indent evenly with spaces, and quote text that holds ': ' or starts with a symbol",
+}
 
 
 class YamlError(Exception):
@@ -42,14 +51,17 @@ class YamlError(Exception):
 class Map(dict[str, Any]):
     """`lines` has each key's line; `typed` has the spelling of each value that is not text."""
 
-    __slots__ = ("line", "lines", "typed")
+    __slots__ = ("inside", "line", "lines", "typed")
+    inside: int
+    """How many keys and values it holds at any depth, with aliases expanded."""
     line: int
     lines: dict[str | int, int]
     typed: dict[str | int, str]
 
 
 class Seq(list[Any]):
-    __slots__ = ("line", "lines", "typed")
+    __slots__ = ("inside", "line", "lines", "typed")
+    inside: int
     line: int
     lines: dict[str | int, int]
     typed: dict[str | int, str]
@@ -67,9 +79,9 @@ def read_yaml(content: bytes) -> YamlFile:
     try:
         return _Builder().build(LOADER(content))
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        fix = "check the indentation, and quote text that holds ': ' or starts with a symbol"
-        raise YamlError(mark.line + 1 if mark else 1, f"{error.problem}; {fix}") from None
+        mark, problem = error.problem_mark, str(error.problem)
+        fix = next(fix for sign, fix in _FIXES.items() if sign in problem)
+        raise YamlError(mark.line + 1 if mark else 1, f"{problem}; {fix}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise YamlError(line, f"{error.reason}; save the file as UTF-8") from None
@@ -77,7 +89,7 @@ def read_yaml(content: bytes) -> YamlFile:
 
 def _start(kind: Any, line: int) -> Any:
     container = kind()
-    container.line, container.lines, container.typed = line, {}, {}
+    container.line, container.lines, container.typed, container.inside = line, {}, {}, 0
     return container
 
 
@@ -85,7 +97,8 @@ def _resolve(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if number := _NUMBER.fullmatch(text):
-        return float(text) if number.lastindex else int(text)
+        value = float(text) if number.lastindex else int(text)
+        return value if math.isfinite(value) else text
     return text
 
 
@@ -99,7 +112,8 @@ class _Builder:
         parents: list[tuple[Any, Any, str | None, int, int]] = []
         current: Any = self._file.documents
         key: Any = _NO_KEY
-        size = deepest = 0
+        merging: list[Map] = []
+        size = deepest = count = 0
         while event := loader.get_event():
             kind, line, typed = type(event), event.start_mark.line + 1, None
             if kind is yaml.ScalarEvent:
@@ -116,11 +130,13 @@ class _Builder:
                 parents.append((current, key, event.anchor, size, deepest))
                 deepest = _within_depth(len(parents), line)
                 current = _start(Map if kind is yaml.MappingStartEvent else Seq, line)
-                key, size = _NO_KEY, size + _CONTAINER_SIZE
+                key, size, current.inside = _NO_KEY, size + _CONTAINER_SIZE, -count
                 continue
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 value, line = current, current.line
-                if kind is yaml.MappingEndEvent and "<<" in value:
+                value.inside += count
+                if merging and merging[-1] is value:
+                    merging = [each for each in merging if each is not value]
                     _merge(value)
                 current, key, anchor, size_before, deepest_before = parents.pop()
                 if anchor:
@@ -129,11 +145,12 @@ class _Builder:
                 deepest = max(deepest, deepest_before)
             elif kind is yaml.AliasEvent:
                 value, typed, aliased, depth = self._alias(event.anchor, line)
-                size += aliased
+                size, count = size + aliased, count + getattr(value, "inside", 0)
                 deepest = max(deepest, _within_depth(len(parents) + depth, line))
             else:
                 continue
 
+            count += 1
             if size > MAX_FILE_BYTES:
                 limit = f"{MAX_FILE_BYTES >> 20} MiB in memory, with aliases expanded"
                 raise YamlError(line, f"the file takes over {limit}; split it")
@@ -143,6 +160,8 @@ class _Builder:
                 current.append(value)
             elif key is _NO_KEY:
                 key = self._key(current, value if typed is None else typed, line)
+                if key == "<<" and kind is yaml.ScalarEvent and not event.style:
+                    merging.append(current)
                 continue
             else:
                 slot, key = key, _NO_KEY
@@ -171,7 +190,7 @@ class _Builder:
 
 def _within_depth(depth: int, line: int) -> int:
     if depth > MAX_DEPTH:
-        raise YamlError(line, f"nested over {MAX_DEPTH} levels deep; flatten it")
+        raise YamlError(line, _TOO_DEEP)
     return depth
 
 
