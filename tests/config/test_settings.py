@@ -116,12 +116,13 @@ def test_an_error_does_not_show_a_secret(load, monkeypatch):
         ("a = 1".encode("utf-16"), "save the file as UTF-8"),
         ("#" * 2**21, "is over 1 MiB"),
         ("a = " + "[" * 5000 + "]" * 5000, "nested over 64 levels"),
-        ("a" + ".a" * 2000 + " = 1", "nested over 64 levels"),
+        ("a" + ".a" * 70 + " = 1", "nested over 64 levels"),
+        ("a" + ".a . 'b'" * 50_000 + " = 1", "nested over 64 levels"),
         ("a = " + "9" * 5000, "not valid TOML"),
         ("profiles = 1", "[profiles.NAME]"),
         ("[report]\nlink = 'https://x/{user}'", "its only placeholders"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_that_cannot_be_read_says_why(load, text, message):
     assert message in problems(load, text)[0]

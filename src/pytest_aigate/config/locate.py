@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os.path
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 CONFIG_NAME = "gate.toml"
 MAX_CONFIG_BYTES = 2**20
 CASE_SUFFIXES = (".yaml", ".yml")
+_MOST_DOTS = 100
+_KEY_AND_DOT = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_ENDLESS_KEY = rf"(?m)(?:^|[\[{{,])(?:{_KEY_AND_DOT}){{{_MOST_DOTS}}}"
 
 
 def nearest_config(starts: Iterable[Path]) -> Path | None:
@@ -49,11 +53,18 @@ def holds(folder: Path, path: Path) -> bool:
     return path.is_relative_to(folder) or Path(real(path)).is_relative_to(real(folder))
 
 
-def _peek(config: Path) -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
+    """tomllib's memory grows with the square of a dotted key's length, so that is checked first."""
     import tomllib
 
+    if text.count(".") >= _MOST_DOTS and re.search(_ENDLESS_KEY, text):
+        raise RecursionError
+    return tomllib.loads(text)
+
+
+def _peek(config: Path) -> dict[str, Any]:
     if not config.exists():
         return {}
     if config.stat().st_size > MAX_CONFIG_BYTES:
         raise ValueError
-    return tomllib.loads(config.read_text("utf-8-sig"))
+    return parse_toml(config.read_text("utf-8-sig"))

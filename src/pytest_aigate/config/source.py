@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tomllib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from urllib.parse import parse_qsl, unquote
 from pydantic import ValidationError
 
 from pytest_aigate.config.lines import key_lines
-from pytest_aigate.config.locate import MAX_CONFIG_BYTES
+from pytest_aigate.config.locate import MAX_CONFIG_BYTES, parse_toml
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.privacy import names_credential
 from pytest_aigate.validation import KeyPath, dotted, flaws
@@ -48,7 +47,7 @@ class Source:
 
     def parse(self) -> dict[str, Any]:
         try:
-            written = tomllib.loads(self.text)
+            written = parse_toml(self.text)
         except ValueError as error:
             raise ConfigError(f"{self.path.name}: not valid TOML: {error}") from None
         except RecursionError:
