@@ -68,8 +68,7 @@ def test_a_review_changes_the_verdict(shop):
 def test_partial_runs_are_listed_but_stay_out_of_slice_trends(shop):
     shop.run("subset", "-k", "refund", refund=MIXED)
     shop.run("shard", "--aigate-shard=1/1", refund=MIXED)
-    shop.config("[budget]\nmax_duration_s = 0.000001")
-    assert shop.run("stopped").verdict == "ERROR"
+    assert shop.run("incomplete", refund=[], login=[]).verdict == "ERROR"
 
     found = shop.history()
 

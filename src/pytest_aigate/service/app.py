@@ -16,6 +16,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from pytest_aigate import reports
@@ -31,6 +32,7 @@ from pytest_aigate.text import listed
 from pytest_aigate.validation import dotted
 
 MAX_BODY_BYTES = 32 * 1024
+_REFUSED = (Refusal, ConfigError, RequestValidationError, HTTPException)
 _PAGE = Path(__file__).parent / "page"
 _PAGE_FILES = {
     "": _PAGE / "index.html",
@@ -57,7 +59,10 @@ def create_app(config: Path, access: Access, max_running: int = 1, max_queued: i
 
     async def refuse(_: Request, error: Exception) -> Response:
         refusal = _as_refusal(error)
-        return refusal_response(Refusal(refusal.status, catalog.mask(str(refusal)), refusal.run_id))
+        masked = Refusal(refusal.status, catalog.mask(str(refusal)), refusal.run_id)
+        response = refusal_response(masked)
+        response.headers.update(getattr(error, "headers", None) or {})
+        return response
 
     app = FastAPI(
         title="pytest-aigate",
@@ -67,7 +72,7 @@ def create_app(config: Path, access: Access, max_running: int = 1, max_queued: i
         # Their pages load scripts from other sites.
         docs_url=None,
         redoc_url=None,
-        exception_handlers=dict.fromkeys((Refusal, ConfigError, RequestValidationError), refuse),
+        exception_handlers=dict.fromkeys(_REFUSED, refuse),
         generate_unique_id_function=lambda route: route.name,
     )
     # The guard checks the token. This only tells OpenAPI's readers about it.
@@ -92,6 +97,8 @@ def _as_refusal(error: Exception) -> Refusal:
             return Refusal(415, "send the body with `Content-Type: application/json`")
         problems = [f"{dotted(e['loc'][1:]) or 'body'}: {e['msg']}" for e in error.errors()]
         return Refusal(422, listed(problems))
+    if isinstance(error, HTTPException):
+        return Refusal(error.status_code, error.detail)
     return error if isinstance(error, Refusal) else Refusal(503, str(error))
 
 
