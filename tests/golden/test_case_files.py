@@ -294,7 +294,7 @@ def chain(levels, link):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[" * 100_000, "nested over 64 levels"),
+        ("[" * 100_000, "64 levels"),
         (chain(5000, "[*]"), "nested over 64 levels"),
         (chain(30, "[*, *, *, *, *, *, *, *]"), "with aliases expanded"),
         (chain(30, "{a: *, b: *, c: *, d: *}"), "with aliases expanded"),

@@ -98,7 +98,7 @@ def test_without_a_candidate_cases_are_skipped_and_nothing_is_touched(project):
     outcome = project.run("-rs")
 
     assert (outcome.status, outcome.report, project.journals()) == (0, {}, [])
-    assert "2 skipped" in outcome.output
+    assert "aigate: 2 cases skipped: no candidate release" in outcome.output
     assert "golden/cases.yaml:1: no candidate release" in outcome.output
     assert project.run("--aigate-require-verdict").status == 1
 

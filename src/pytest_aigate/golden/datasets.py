@@ -50,7 +50,7 @@ def load_golden(
 
     # IDEs open the file on disk, so a case gets the line that it has there.
     lines = {
-        path: dict(CaseFile(path, on_disk, root, ExpectReader(evaluators)).ids)
+        path: {c.id: c.line for c in CaseFile(path, on_disk, root, ExpectReader(evaluators)).cases}
         for path, on_disk in read_files(labels)
         if on_disk != contents[path]
     }

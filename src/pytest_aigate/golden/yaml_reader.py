@@ -19,7 +19,8 @@ MAX_DEPTH = 64
 LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # PyYAML can be built without C
 # A file is also weighed as it is read, aliases expanded, so that its values fit in memory.
 _VALUE_SIZE = 32  # besides its text
-_CONTAINER_SIZE = 192
+_CONTAINER_SIZE = 128
+_NOTE_SIZE = 64  # of a list entry's line, or of a number's spelling
 
 _WORDS = {
     spelling: value
@@ -32,9 +33,8 @@ _KNOWN_TAGS = {
     _STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")
 }
 _NO_KEY = object()
-_TOO_DEEP = f"nested over {MAX_DEPTH} levels deep; flatten it"
 _FIXES = {
-    "nesting": _TOO_DEEP,
+    "nesting": f"the limit is {MAX_DEPTH} levels, so flatten it",
     "Unicode character escape": "write the character itself, not a pair such as \\ud83d\\ude00",
     "escape": "put text that holds a backslash in single quotes",
     "tab": "indent with spaces",
@@ -158,6 +158,7 @@ class _Builder:
                 slot = len(current)
                 current.lines[slot] = line
                 current.append(value)
+                size += _NOTE_SIZE
             elif key is _NO_KEY:
                 key = self._key(current, value if typed is None else typed, line)
                 if key == "<<" and kind is yaml.ScalarEvent and not event.style:
@@ -168,6 +169,7 @@ class _Builder:
                 current[slot] = value
             if typed is not None:
                 current.typed[slot] = typed
+                size += _NOTE_SIZE
         return self._file
 
     def _key(self, mapping: Map, key: object, line: int) -> str:
@@ -190,7 +192,7 @@ class _Builder:
 
 def _within_depth(depth: int, line: int) -> int:
     if depth > MAX_DEPTH:
-        raise YamlError(line, _TOO_DEEP)
+        raise YamlError(line, f"nested over {MAX_DEPTH} levels deep; flatten it")
     return depth
 
 

@@ -36,7 +36,7 @@ class Controller:
         self.report: Report | None = None
         self._presenter = Presenter(config, plan, report_dir)
         self._scheduler: LaneScheduler | None = None
-        self._workers = self._crashes = self._without_candidate = 0
+        self._workers = self._crashes = self._without_candidate = self._drafts = 0
         self._failed: list[pytest.TestReport] = []
         self._loop_finished = self._internal_error = False
         self._dataset_stop: Stop | None = None
@@ -102,6 +102,7 @@ class Controller:
             return
         if report.skipped:
             self._without_candidate += NO_CANDIDATE in str(report.longrepr)
+            self._drafts += case.status == "draft"
         elif report.when not in ("setup", "call", "teardown"):
             self._crashed_at(case.id)
         elif report.failed and report.when == "call" and self._has_result(case.id):
@@ -183,6 +184,16 @@ class Controller:
             session.exitstatus = status
         yield
         self._presenter.rewrite_junit()
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """With no report, a row of `s` would be all that a new user sees."""
+        reasons = {
+            NO_CANDIDATE: self._without_candidate,
+            "draft; set `status: approved` to run it": self._drafts,
+        }
+        for reason, count in () if self.report else reasons.items():
+            if count:
+                terminalreporter.write_line(f"aigate: {counted(count, 'case')} skipped: {reason}")
 
     @property
     def _had_no_candidate(self) -> bool:
