@@ -125,6 +125,18 @@ def test_nothing_private_is_written_or_printed(project, monkeypatch):
     assert drafts(project)[0]["input"].startswith("[masked] and <email> and <phone> and <card>")
 
 
+def test_a_name_that_a_field_gives_away_is_masked_in_the_text(project):
+    event = {"input": "Ann Lee here, about the Annual plan", "customer": {"name": "Ann Lee"}}
+    event |= {"output": "Dear Ann", "firstName": "Ann", "context": {"plan": {"name": "Annual"}}}
+
+    add(project, [event])
+
+    [case] = drafts(project)
+    assert case["input"] == "<name> here, about the Annual plan"
+    assert case["provenance"]["answered"] == "Dear <name-2>"
+    assert case["context"] == event["context"]
+
+
 def test_two_people_in_one_event_stay_two(project):
     add(project, [{"input": "From a@example.com to b@example.com", "output": "b@example.com"}])
 

@@ -89,7 +89,7 @@ def _meanings(source: str) -> frozenset[Hashable]:
 
 def _figures(text: str) -> Iterator[_Figure]:
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    text = re.sub(r"(?<=\d\d)T(?=\d\d:)", " ", text)
+    text = re.sub(r"T(?<=\d\dT)(?=\d\d:)", " ", text)
     for found in re.finditer(_FIGURE, text):
         written = found[0]
         if len(written) > 100:

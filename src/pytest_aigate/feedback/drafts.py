@@ -52,7 +52,9 @@ class Draft:
 
     @classmethod
     def of(cls, event: Event, default_kind: str, privacy: Privacy) -> Draft:
-        mask = Masker(privacy).mask
+        masker = Masker(privacy)
+        masker.learn(event.logged)
+        mask = masker.mask
         given, context = mask(event.input), mask(event.context)
         reply = mask(_reply(event))
         kind = snake_case(mask(event.type or ""))[:40] or default_kind

@@ -36,6 +36,8 @@ _TRACE = tuple(key for key in (*REPLY_KEYS, "status") if key != "output")
 class Event(Record):
     place: str
     """The file and line."""
+    logged: Any
+    """The whole line, with the keys that are not copied."""
     type: AsText | None = None
     input: Input
     context: dict[str, JsonValue] = Field(default_factory=dict)
@@ -55,7 +57,10 @@ class Event(Record):
         return snake_case(self.type) if self.type else None
 
 
-FIELDS = (*(name for name in Event.model_fields if name not in ("place", "trace")), *_TRACE)
+FIELDS = (
+    *(name for name in Event.model_fields if name not in ("place", "logged", "trace")),
+    *_TRACE,
+)
 _SPELLINGS = {name: (name, *_OTHER_NAMES.get(name, "").split()) for name in FIELDS}
 
 
@@ -129,7 +134,7 @@ class EventReader:
         fields["trace"] = {key: fields.pop(key) for key in _TRACE if key in fields}
         fields |= _from_chat(fields["input"], "output" in fields)
         try:
-            return Event.model_validate(fields | {"place": place})
+            return Event.model_validate(fields | {"place": place, "logged": row})
         except ValidationError as error:
             problems = (f"{dotted(flaw.path)}: {flaw.message}" for flaw in flaws(error, fields))
             raise ValueError("; ".join(problems)) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,9 +15,11 @@ from pytest_aigate.privacy import MASK, Privacy, names_credential
 from pytest_aigate.text import quoted
 
 MAX_DEPTH = 40
+_MOST_NAMED = 200
 # A field's name gives away what has no shape of its own.
 _PERSONAL_FIELD = re.compile(
-    r"(?:^|_)(?:(?:first|last|full|given|family|sur|display|user|customer)_?(?P<name>name)"
+    r"(?:^|_)(?:(?:first|last|full|given|family|sur|display|user|customer"
+    r"|client|contact|patient|passenger|guest|recipient|sender)_?(?P<name>name)"
     r"|(?P<ip>ip(?:_address)?)|(?P<email>e_?mail(?:_address)?)"
     r"|(?P<phone>(?:tele)?phone|mobile)(?:_number)?"
     r"|(?P<address>address(?:_?line)?_?\d?|street)|(?P<birth_date>dob|date_of_birth|birth_?date)"
@@ -30,17 +33,27 @@ class Masker:
     def __init__(self, privacy: Privacy) -> None:
         self._privacy = privacy
         self._placeholders: dict[str, dict[str, str]] = {}
+        self._named: dict[str, str] = {}
+        """The kind of each value that a field's name has given away."""
 
-    def mask(self, value: Any, depth: int = 0, hidden_as: str | None = None) -> Any:
+    def learn(self, value: Any) -> None:
+        """What a field gives away, such as `first_name`, is then masked in all text too."""
+        for kind, text in _personal_fields(value, "", 0):
+            if len(text) >= (6 if kind == "secret" else 2) and len(self._named) < _MOST_NAMED:
+                self._named[text] = kind
+
+    def mask(self, value: Any, depth: int = 0, hidden_as: str | None = None, of: str = "") -> Any:
         if depth > MAX_DEPTH:
             raise ValueError(f"nested over {MAX_DEPTH} levels deep; flatten it")
         if isinstance(value, dict):
             return {
-                self._text(key): self.mask(each, depth + 1, _kind_of_field(key, each) or hidden_as)
+                self._text(key): self.mask(
+                    each, depth + 1, _kind_of_field(of, key, each) or hidden_as, key
+                )
                 for key, each in value.items()
             }
         if isinstance(value, list):
-            return [self.mask(each, depth + 1, hidden_as) for each in value]
+            return [self.mask(each, depth + 1, hidden_as, of) for each in value]
         if value is None or isinstance(value, bool) or value == "":
             return value
         text = str(value)
@@ -61,15 +74,32 @@ class Masker:
         for found in find_personal_data(text):
             parts += [text[done : found.start], self._placeholder(found.kind, found.value)]
             done = found.end
-        return "".join([*parts, text[done:]])
+        text = "".join([*parts, text[done:]])
+        for value in sorted(filter(text.__contains__, self._named), key=len, reverse=True):
+            kind = self._named[value]
+            new = MASK if kind == "secret" else self._placeholder(kind, value)
+            text = re.sub(rf"(?<![0-9A-Za-z<]){re.escape(value)}(?![0-9A-Za-z>])", new, text)
+        return text
 
     def _placeholder(self, kind: str, value: str) -> str:
         known = self._placeholders.setdefault(kind, {})
         return known.setdefault(value, f"<{kind}-{len(known) + 1}>" if known else f"<{kind}>")
 
 
-def _kind_of_field(name: str, value: object) -> str | None:
+def _personal_fields(value: Any, of: str, depth: int) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list) and depth <= MAX_DEPTH:
+        for each in value:
+            yield from _personal_fields(each, of, depth + 1)
+    elif isinstance(value, dict) and depth <= MAX_DEPTH:
+        for key, each in value.items():
+            if isinstance(each, str) and (kind := _kind_of_field(of, key, each)):
+                yield kind, each.strip()
+            yield from _personal_fields(each, key, depth + 1)
+
+
+def _kind_of_field(of: str, name: str, value: object) -> str | None:
+    """`of` is the key above: the `name` of a `customer` is personal, that of a tool is not."""
     if names_credential(name) and name.lower() != "key" and not isinstance(value, dict):
         return "secret"
-    found = _PERSONAL_FIELD.search(snake_case(name))
+    found = _PERSONAL_FIELD.search(f"{snake_case(of).removesuffix('s')}_{snake_case(name)}")
     return found.lastgroup if found else None
