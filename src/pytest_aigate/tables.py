@@ -7,6 +7,7 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -28,6 +29,7 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _XML_ESCAPE = re.compile("_x(?![dD][89a-fA-F])([0-9A-Fa-f]{4})_")
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]{1,7}):[A-Z]{1,3}([0-9]{1,7})"')
 
 Cell = str | int | float | None
 _Line = tuple[int, list[str]]
@@ -203,7 +205,27 @@ def _sheet_lines(sheet: Any) -> list[_Line]:
     width = max((len(cells) for _, cells in lines), default=0)
     for _, cells in lines[:_HEADER_WITHIN]:
         cells += [""] * (width - len(cells))
+    _fill_merged(sheet, lines)
     return lines
+
+
+def _fill_merged(sheet: Any, lines: list[_Line]) -> None:
+    """A cell merged down several rows, such as a category, holds for each of them."""
+    from openpyxl.utils import column_index_from_string
+
+    with sheet._get_source() as source:  # in read-only mode, openpyxl does not tell of them
+        merged = _MERGED.findall(source.read())
+    numbers, filled_to = [line for line, _ in lines], dict[int, int]()
+    for first, last, letters in sorted((int(a), int(b), name) for name, a, b in merged):
+        column = column_index_from_string(letters.decode()) - 1
+        if first <= filled_to.get(column, 0):  # only a damaged workbook has overlaps
+            continue
+        filled_to[column] = last
+        rows = lines[bisect_left(numbers, first) : bisect_right(numbers, last)]
+        if rows and rows[0][0] == first and column < len(top := rows[0][1]):
+            for _, cells in rows[1:]:
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = top[column]
 
 
 def _shown(cell: Any) -> str:

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 from support.importing import Import
 
 from pytest_aigate.tables import write_table
@@ -64,6 +65,19 @@ def test_a_teams_sheet_gives_the_same_cases_however_it_is_saved(project, name):
         },
         {"id": "cost", "input": "Cost?", "expect": {"contains": ["5", "€"]}},
     ]
+
+
+def test_a_cell_merged_down_holds_for_each_of_its_rows(project):
+    book = Workbook()
+    rows = [["Our FAQ"], ["Question", "Expected", "Category"], ["a", "x", "Refunds"], ["b"], []]
+    for row in [*rows, ["c", "y"], ["d", "z"]]:
+        book.active.append(row)
+    for cells in ("A1:C1", "B3:B4", "C3:C6"):
+        book.active.merge_cells(cells)
+    book.save(project.path / "faq.xlsx")
+    cases = Import(project, "faq.xlsx").cases
+    assert [case.get("tags") for case in cases] == [["refunds"]] * 3 + [None]
+    assert [case["expect"]["exact"] for case in cases] == ["x", "x", "y", "z"]
 
 
 def test_columns_are_mapped_by_flag(project):
@@ -127,10 +141,12 @@ def test_recorded_answers_can_be_gated(project):
         }
         for order, said in ((1, "It has shipped."), (2, "It has shipped."))
     ]
+    goldens.append(goldens[0] | {"input": "No call", "tools_called": []})
     done = Import(project, project.write("g.json", json.dumps(goldens)), "--check=contains")
     run = project.run(candidate=f"recorded:{done.summary['recording']}")
     passed = {case["id"]: case["candidate"]["passed"] for case in run.report["cases"]}
-    assert passed == {"where-is-order-1": 1, "where-is-order-2": 0}
+    assert passed == {"where-is-order-1": 1, "where-is-order-2": 0, "no-call": 0}
+    assert run.report["slices"]["all"]["candidate"]["evaluator_error_rate"] == 0
 
 
 def test_in_ragas_answer_is_what_the_application_said(project):

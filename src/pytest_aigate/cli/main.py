@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import click
 from pytest_aigate.errors import ConfigError
 
 USAGE_ERROR = 4  # pytest's status for it; click's own, 2, would read as NEEDS_REVIEW
+_WHOLE_SENTENCE = 200  # in the list of commands, where click would cut it off
 _COMMANDS = Path(__file__).parent / "commands"
 
 
@@ -25,16 +28,34 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = self._modules().get(cmd_name)
-        return import_module(f"{__package__}.commands.{module}").command if module else None
+        if module is None:
+            return None
+        command: click.Command = import_module(f"{__package__}.commands.{module}").command
+        for each in (command, *getattr(command, "commands", {}).values()):
+            each.short_help = each.get_short_help_str(_WHOLE_SENTENCE)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except ConfigError as error:
-            from pytest_aigate.privacy import Privacy
-            from pytest_aigate.text import printable
+            raise _refusal(str(error)) from None
+        except OSError as error:
+            if error.filename is None:  # not about a user's file; click handles a closed pipe
+                raise
+            raise _refusal(f"{error.filename}: {error.strerror}") from None
 
-            raise click.UsageError(printable(Privacy().mask_secrets(str(error)))) from None
+    def main(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, TextIOWrapper):  # a console may lack a character of a case's
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*args, **options)
+
+
+def _refusal(message: str) -> click.UsageError:
+    from pytest_aigate.privacy import Privacy
+    from pytest_aigate.text import printable
+
+    return click.UsageError(printable(Privacy().mask_secrets(message)))
 
 
 click.UsageError.exit_code = USAGE_ERROR
@@ -47,4 +68,6 @@ def main() -> None:
 
     \b
       pytest --aigate-baseline=production --aigate-candidate=preview
+
+    Start with `aigate init`. Every command exits 4 on a wrong option or file.
     """

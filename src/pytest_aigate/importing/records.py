@@ -190,6 +190,8 @@ class Records:
             reply["evidence"] = [{"text": as_text(each)} for each in _items(reply["evidence"])]
         if reply["tool_calls"] is not None:
             reply["tool_calls"] = _calls(reply["tool_calls"])
+        elif values.get(self._columns.of.get("tool_calls", [""])[0]) == []:
+            reply["tool_calls"] = []  # it called none, which is not the same as unknown
         reply = {name: value for name, value in reply.items() if value is not None}
         (test.recorded if "output" in reply else test.provenance).update(reply)
 

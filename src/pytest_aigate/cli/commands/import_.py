@@ -96,11 +96,12 @@ def _lines(imported: Imported) -> Iterator[str]:
 
     yield f"Wrote {counted(imported.cases, 'case')} to {imported.out} (read as {imported.source})."
     if imported.drafts:
-        yield f"Drafts, which a run skips until you finish them: {imported.drafts:,}."
+        fix = "complete each, and remove its `status`"
+        yield f"Drafts, which a run skips: {imported.drafts:,}; {fix}."
     if imported.recording:
         yield f"Wrote the source's own answers as the release recorded:{imported.recording}"
     if imported.releases:
-        yield f"Wrote releases to copy into gate.toml to {imported.releases}"
+        yield f"Wrote suggested releases to {imported.releases}; copy them into gate.toml."
     if imported.needs:
         yield f"Set up [judge] or [embeddings] in gate.toml for: {listed(imported.needs, 9)}."
     for kind, heading in _HEADINGS.items():

@@ -55,4 +55,4 @@ def command(folder: Path, github: bool, as_json: bool) -> None:
     for step, shows in steps:
         click.echo(f"  {step:<{width}}  # {shows}" if shows else f"  {step}")
     if "aigate_demo.py" in written:
-        click.echo("Then name your own application in gate.toml, and write your own cases.")
+        click.echo("Then name your own application in gate.toml, and replace the demo's cases.")
