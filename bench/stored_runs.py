@@ -69,7 +69,7 @@ def main() -> None:
         aigate("prune", "prune", "--keep=1")
         gate("gate against run:latest", "--aigate-baseline=run:latest")
         gate("resume, nothing missing", "--aigate-baseline=run:latest", "--aigate-resume")
-        aigate("record, 5 runs", "record", "python:app:old", "--output=old.jsonl")
+        aigate("record, 5 runs", "record", "python:app:old", "--out=old.jsonl")
         gate("gate against the recording", "--aigate-baseline=recorded:old.jsonl")
 
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 @click.argument("release", metavar="REL")
 @click.option(
     "-o",
-    "--output",
+    "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Default: recordings/REL.jsonl, beside gate.toml.",
 )
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 @json_option
 def command(
     release: str,
-    output: Path | None,
+    out: Path | None,
     runs: int | None,
     resume: bool,
     replace: bool,
@@ -77,7 +77,7 @@ def command(
     project = load_project(config, profile, {key: value for key, value in given.items() if value})
     named = release_to_record(project, release)
     name = re.sub(r"[^\w.-]+", "-", named.name).removesuffix(".jsonl").strip("-.")[:100]
-    path = output or project.root / "recordings" / f"{name}.jsonl"
+    path = out or project.root / "recordings" / f"{name}.jsonl"
     file = RecordingFile(path, project.cases, resume=resume, replace=replace)
     quiet = not sys.stderr.isatty()
     bar = click.progressbar(length=len(project.cases), file=sys.stderr, hidden=quiet, show_pos=True)
