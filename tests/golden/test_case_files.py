@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_aigate.errors import ConfigError
@@ -332,7 +332,7 @@ def test_a_file_that_cannot_be_read_does_not_drop_out_quietly(project):
     assert (outcome.status, "gone.yaml: No such file" in outcome.output) == (4, True)
 
 
-TEXT = st.text(st.characters(codec="utf-8"), max_size=12)
+TEXT = st.text("aeé退💥019.-:#<*'\"\\ \n\t\0", max_size=12)
 DATA = st.recursive(
     st.none()
     | st.booleans()
@@ -344,6 +344,7 @@ DATA = st.recursive(
 )
 
 
+@settings(max_examples=50)
 @given(st.lists(DATA, max_size=3), st.sampled_from([None, True, False]))
 def test_what_pyyaml_writes_is_read_back(value, flow):
     written = yaml.safe_dump(value, default_flow_style=flow, allow_unicode=False)

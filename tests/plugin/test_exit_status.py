@@ -13,8 +13,9 @@ from support.echo import ALWAYS_FAILS, BROKEN, FIXED, case, passing
 TOLERABLE = [*passing(4), case("known", ALWAYS_FAILS)]
 
 
-@pytest.fixture(params=[(), ("-n2",)], ids=["alone", "xdist"])
+@pytest.fixture(params=[(), ("-n1",)], ids=["alone", "xdist"])
 def workers(request):
+    """One worker reaches the controller as several do; test_xdist.py has several."""
     return request.param
 
 

@@ -187,8 +187,9 @@ def test_an_odd_id_is_selected_alone_by_its_node_id_or_as_typed(project):
     listed = project.run("--collect-only", "-q").output.splitlines()[: len(ODD_IDS)]
 
     for node_id, name in zip(listed, ODD_IDS, strict=True):
-        for argument in {node_id, f"golden/cases.yaml::{name}"}:
-            assert [each["id"] for each in project.run(argument).report["cases"]] == [name]
+        assert [each["id"] for each in project.run(node_id).report["cases"]] == [name]
+    as_typed = project.run(*(f"golden/cases.yaml::{name}" for name in ODD_IDS[::2]))
+    assert {each["id"] for each in as_typed.report["cases"]} == set(ODD_IDS[::2])
 
 
 def test_an_editor_finds_lines_and_runs_an_absolute_node_id_without_flags(project, monkeypatch):

@@ -119,7 +119,8 @@ class _Builder:
             if kind is yaml.ScalarEvent:
                 value = text = event.value
                 size += _VALUE_SIZE + len(text)
-                if event.implicit[0] or (event.tag and not _is_text(event.tag, line)):
+                is_open = event.implicit[0] or (event.tag and not _is_text(event.tag, line))
+                if is_open and (text in _WORDS or text[0] in "-0123456789"):
                     value = _resolve(text)
                     typed = None if value is text else text
                 if event.anchor:

@@ -19,13 +19,10 @@ if TYPE_CHECKING:
     from pytest_aigate.plugin.executor import Outcome
 
 
-class CaseFailed(AssertionError):
-    pass
-
-
 def golden_case(aigate_result: Outcome) -> None:
     if aigate_result.failure:
-        raise CaseFailed(aigate_result.failure)
+        # Not a subclass: VS Code shows a test as failed, and not errored, by this very name.
+        raise AssertionError(aigate_result.failure)
 
 
 class CaseItem(pytest.Function):
@@ -46,7 +43,7 @@ class CaseItem(pytest.Function):
         return self.path, self.case.line - 1, self.name
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, CaseFailed):
+        if self.outcome and self.outcome.failure == str(excinfo.value):
             return f"{excinfo.value}\n{self.location[0]}:{self.case.line}"
         return super().repr_failure(excinfo)
 
