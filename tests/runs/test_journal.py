@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -12,6 +13,8 @@ from pytest_aigate.runs.journal import JournalWriter, open_journal
 
 
 def test_a_journal_is_private_and_ignored_by_git(project):
+    project.write(".aigate/runs/restored-from-a-cache", "")
+
     set_up(project).run()
 
     assert project.journals()[0].stat().st_mode & 0o777 == 0o600
@@ -59,6 +62,21 @@ def test_a_run_is_found_by_id_prefix_or_as_the_last(project):
     for name, named in (("a", "give more of the id"), ("", "holds no run"), ("../x", "holds no")):
         with pytest.raises(ConfigError, match=named):
             find(name)
+
+
+def test_the_first_formats_still_open(project):
+    """The samples are never written again: they stand for what users have stored."""
+    shutil.copytree(Path(__file__).parent / "samples", project.path, dirs_exist_ok=True)
+    set_up(project, 2)
+
+    merged = project.aigate("merge", "shard-1.jsonl")
+    assert (merged.verdict, merged.case("c01")["change"]) == ("FAIL", "broken")
+    assert "about q1. | no" in " ".join(
+        project.aigate("show", "journal-1.jsonl", "c01").output.split()
+    )
+    run = project.run(baseline="recorded:recording-1.jsonl", candidate="run:journal-1.jsonl")
+    rates = run.report["slices"]["all"]
+    assert (rates["baseline"]["pass_rate"], rates["candidate"]["pass_rate"]) == (1, 0.5)
 
 
 def places(value, path=()):

@@ -188,7 +188,8 @@ def test_a_failing_report_hook_does_not_cost_the_summary(project):
         ("lacks 1 case (c04)", lambda lines: lines[:4] + lines[5:]),
         ("holds several runs", lambda lines: lines + lines),
         ("not a journal", lambda lines: ["<html>\n"]),
-        ("case 'c00' is not in shard 2/3", lambda ls: [x.replace("c01", "c00") for x in ls]),
+        ("case 'c00' is not in shard 2/3", lambda ls: [x.replace('c01"', 'c00"') for x in ls]),
+        ("'x' is not defined", lambda ls: [x.replace('ics":["', 'ics":["x","') for x in ls]),
         ("upgrade", lambda lines: [lines[0].replace('"format":1', '"format":2'), *lines[1:]]),
     ],
 )

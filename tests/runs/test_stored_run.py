@@ -32,6 +32,7 @@ def test_latest_is_the_last_complete_run_that_passed(project, monkeypatch):
     os.utime(project.journals()[0])  # as when a cache is restored
 
     assert baseline_run(project.run(baseline="run:latest")) == passed
+    assert passed in project.aigate("show", "run:latest", "c00").output
 
 
 @pytest.mark.parametrize(

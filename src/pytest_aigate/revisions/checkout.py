@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
+from pytest_aigate.file_locks import claim, is_claimed
 from pytest_aigate.revisions.git import Revision
-from pytest_aigate.runs.locks import claim, is_claimed
 
 _PREFIX = "aigate-git-"
 _IN_USE = "in-use"

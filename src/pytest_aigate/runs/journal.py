@@ -18,13 +18,13 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.files import self_ignoring_folder
+from pytest_aigate.file_locks import claim
 from pytest_aigate.gate.records import JOURNAL_FORMAT, Entry, RunEnd, RunStart
+from pytest_aigate.metrics import CORE_METRICS
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.base import SIDES
 from pytest_aigate.running.results import CaseResult
-from pytest_aigate.runs.locks import claim
 from pytest_aigate.text import clip
 from pytest_aigate.validation import dotted
 
@@ -43,8 +43,10 @@ def runs_folder(root: Path) -> Path:
 
 
 def make_runs_folder(root: Path) -> None:
-    self_ignoring_folder(root / STATE_FOLDER)
-    runs_folder(root).mkdir(exist_ok=True)
+    """A CI cache may have restored the runs, and not the file that keeps them out of git."""
+    runs_folder(root).mkdir(parents=True, exist_ok=True)
+    if not (ignore := root / STATE_FOLDER / ".gitignore").exists():
+        ignore.write_text("*\n")
 
 
 def journal_path(root: Path, run_id: str) -> Path:
@@ -207,6 +209,10 @@ def _contradiction(entry: Entry) -> str | None:
             return f"there is no shard {index}/{count}"
         case RunStart(started_at=when) | RunEnd(at=when) if when.tzinfo is None:
             return "its time has no zone"
+        case RunStart():
+            used = set().union(*{case.metrics for case in entry.cases})
+            if unknown := used - CORE_METRICS.keys() - {each.name for each in entry.metrics}:
+                return f"the metric '{min(unknown)}' is not defined"
         case CaseResult(missing=None) if next(entry.runs("candidate", "screening"), None) is None:
             return "a finished case has no run"
     return None

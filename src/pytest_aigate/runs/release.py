@@ -13,8 +13,8 @@ from pytest_aigate.models import Text
 from pytest_aigate.releases.base import Answer, ReleaseSettings
 from pytest_aigate.releases.stored import StoredInFile, input_hash, kept_checks
 from pytest_aigate.running.results import CaseResult, Run
-from pytest_aigate.runs.journal import open_journal, parse_entry, runs_folder
-from pytest_aigate.runs.store import find_run, is_going, latest_pass
+from pytest_aigate.runs.journal import open_journal, parse_entry
+from pytest_aigate.runs.store import find_run, is_going
 from pytest_aigate.text import digest
 
 
@@ -38,12 +38,7 @@ class RunRelease(StoredInFile[RunSettings]):
     @cached_property
     def _journal(self) -> Path:
         name = self.settings.id
-        found = latest_pass(self.root) if name == "latest" else find_run(self.root, name)
-        if found is None:
-            raise ConfigError(
-                f"run:latest: no complete run in {runs_folder(self.root)} ended in PASS; gate "
-                "against another baseline first, or in CI restore that folder from a cache"
-            )
+        found = find_run(self.root, f"run:{name}")
         if is_going(found):
             raise ConfigError(
                 f"run:{name} is {found.stem}, which is still going; name a finished run, "

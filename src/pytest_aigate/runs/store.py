@@ -10,10 +10,10 @@ from pathlib import Path
 from pydantic import AwareDatetime, ValidationError
 
 from pytest_aigate.errors import ConfigError
+from pytest_aigate.file_locks import is_claimed
 from pytest_aigate.gate.records import RunEnd, Scope
 from pytest_aigate.models import Record
 from pytest_aigate.runs.journal import HEAD_BYTES, SUFFIX, parse_entry, peek, runs_folder
-from pytest_aigate.runs.locks import is_claimed
 from pytest_aigate.text import listed
 
 _TAIL_BYTES = (2**12, 2**22)  # the second is for an ending with very many slices
@@ -81,6 +81,13 @@ def latest_pass(root: Path) -> Path | None:
 
 def find_run(root: Path, name: str) -> Path:
     """`name` is what a user typed: a run's id, the start of one, `last`, or a journal's path."""
+    if name == "run:latest":
+        if passed := latest_pass(root):
+            return passed
+        raise ConfigError(
+            f"run:latest: no complete run in {runs_folder(root)} ended in PASS; gate "
+            "against another baseline first, or in CI restore that folder from a cache"
+        )
     name = name.removeprefix("run:")
     paths = sorted(runs_folder(root).glob(f"*{SUFFIX}"))
     matches = [path for path in paths if path.stem == name]

@@ -25,7 +25,7 @@ from pytest_aigate.errors import ConfigError, RunStopped
 
 if TYPE_CHECKING:
     from pytest_aigate.calling.caller import Caller
-    from pytest_aigate.runs.record import Outcome
+    from pytest_aigate.recording.session import Outcome
 
 
 @click.command()
@@ -68,8 +68,8 @@ def command(
     """
     import asyncio
 
-    from pytest_aigate.runs.record import RecordingSession, release_to_record
-    from pytest_aigate.runs.recording_file import RecordingFile
+    from pytest_aigate.recording.draft import RecordingFile
+    from pytest_aigate.recording.session import RecordingSession, release_to_record
 
     if resume and replace:
         raise ConfigError("--resume and --replace contradict each other; pass one")

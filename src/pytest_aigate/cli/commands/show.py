@@ -50,8 +50,8 @@ def command(
     \b
       aigate show last refund-window
     """
+    from pytest_aigate.reports.side_by_side import Layout, describe_case
     from pytest_aigate.reports.terminal import fit_encoding
-    from pytest_aigate.runs.side_by_side import Layout, describe_case
     from pytest_aigate.runs.store import find_run
     from pytest_aigate.runs.trace import find_trace
     from pytest_aigate.text import counted

@@ -20,6 +20,7 @@ from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.models import Record
 from pytest_aigate.project import Project
+from pytest_aigate.recording.draft import RecordingFile
 from pytest_aigate.releases.base import Answer, StoredRelease
 from pytest_aigate.releases.recording import recording_line
 from pytest_aigate.releases.resolve import NamedRelease
@@ -28,7 +29,6 @@ from pytest_aigate.revisions.release import GitRelease
 from pytest_aigate.running.answering import Answerer
 from pytest_aigate.running.runner import RERUNS
 from pytest_aigate.running.scoring import Scorer
-from pytest_aigate.runs.recording_file import RecordingFile
 from pytest_aigate.text import clip, encodable
 
 DEFAULT_RUNS = 5

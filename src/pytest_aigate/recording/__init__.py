@@ -1,0 +1,1 @@
+"""`aigate record`: calls one release, and keeps its replies."""
