@@ -154,6 +154,20 @@ def test_fresh_pairs_enter_no_rate():
     assert (change.losses, change.drop) == (1, pytest.approx(0.2 / 50))
 
 
+@pytest.mark.parametrize(
+    ("histories", "verdict"), [("LLL", "NEEDS_REVIEW"), ("LL", "PASS"), ("LLLP", "PASS")]
+)
+def test_a_slice_too_small_for_the_test_cannot_lose_every_pair(histories, verdict):
+    cases = [case(each, screening=1, tags=("legal",)) for each in histories]
+    assert gate(cases, f"gate.slices.legal.{REGRESSION} = 0", among=50).verdict == verdict
+
+
+def test_a_candidate_that_passes_nothing_is_not_noise():
+    cases = [case("L", screening=1), case("F", screening=1)]
+    assert breaches(gate(cases)) == {"nothing_passed": "NEEDS_REVIEW"}
+    assert gate(cases, margin(1)).verdict == "PASS"
+
+
 FLAKY = case("FP")
 
 

@@ -18,6 +18,7 @@ from support.histories import (
     run,
 )
 
+from pytest_aigate.errors import ConfigError
 from pytest_aigate.metrics import CORE_METRICS, Metric
 from pytest_aigate.releases.reply import Reply
 
@@ -143,6 +144,33 @@ def test_one_slow_call_is_noise():
     assert (rule.verdict, rule.within_noise) == ("PASS", True)
 
 
+@pytest.mark.parametrize(("slow", "verdict"), [(3, "PASS"), (4, "FAIL")])
+def test_ordinary_jitter_does_not_drown_a_few_very_slow_cases(slow, verdict):
+    jitter = [measured("latency_ms", [100 + n, 90], [90, 100 + n]) for n in range(50 - slow)]
+    cases = [*jitter, *[measured("latency_ms", [100] * 2, [20_000] * 2)] * slow]
+    assert gate(cases, "gate.max_p95_latency_regression = 0.15").verdict == verdict
+
+
+@pytest.mark.parametrize(("runs", "verdict"), [([9, 9], "NEEDS_REVIEW"), ([9, 0.01], "PASS")])
+def test_one_case_that_is_dear_every_time_is_no_outlier(runs, verdict):
+    cases = [measured("cost", [0.01] * 2, runs), *steady("cost", 0.01, 0.01)]
+    assert gate(cases, "gate.max_cost_regression = 0.2").verdict == verdict
+
+
+def test_a_relative_margin_that_looks_like_a_percentage_is_refused():
+    with pytest.raises(ConfigError, match=r"a rise of 2,000%; for 20% write 0\.2"):
+        gate([], "gate.max_cost_regression = 20", among=10)
+    assert gate([], "gate.max_cost_regression = {value = 20}", among=10).verdict == "PASS"
+
+
+def test_a_tag_in_another_spelling_does_not_slip_past_its_rules():
+    cases = [case(tags=("legal-review",)), case(BROKEN, id="slips", tags=("Legal_Review",))]
+    config = "[gate.slices]\nlegal-review.max_failures = 0\n"
+    with pytest.raises(ConfigError, match="case 'slips' has the tag 'Legal_Review'"):
+        gate(cases, config)
+    assert gate(cases, config + "Legal_Review.max_failures = 0").verdict == "FAIL"
+
+
 def test_a_real_rise_in_cost_that_may_be_within_the_margin_needs_review():
     draw = random.Random(1)
     cases = [measured("cost", [1, 1], [draw.gauss(1.25, 0.4), 1.25]) for _ in range(20)]
@@ -244,6 +272,11 @@ def test_by_default_more_crashes_block_even_if_retries_succeed(crashes, verdict)
 def test_by_default_the_baseline_must_not_win_significantly_more(lost, won, verdict):
     cases = [compared("baseline")] * lost + [compared("candidate")] * won + [compared("tie")] * 50
     assert gate(cases).verdict == verdict
+
+
+@pytest.mark.parametrize(("lost", "verdict"), [(4, "PASS"), (5, "NEEDS_REVIEW"), (7, "FAIL")])
+def test_losing_every_comparison_blocks_before_it_is_significant(lost, verdict):
+    assert gate([compared("baseline")] * lost).verdict == verdict
 
 
 DOWN = of_runs([crash()] * 3, [crash()] * 3)

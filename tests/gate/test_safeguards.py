@@ -75,6 +75,49 @@ def test_a_hard_check_that_stops_applying_needs_review():
     assert report.not_checked == ["tools in quiet: it applied to no reply of the candidate"]
 
 
+def applying(old, new):
+    """A case whose second check applies, or does not, to each release."""
+    runs = ([two(tools="passed" if each else "not_applicable")] * 2 for each in (old, new))
+    return of_runs(*runs, checks=("exact", "tools"))
+
+
+@pytest.mark.parametrize(
+    ("lapsed", "gained", "never", "always", "verdict"),
+    [
+        (8, 0, 0, 40, "NEEDS_REVIEW"),
+        (7, 0, 0, 40, "PASS"),
+        (12, 8, 0, 40, "PASS"),
+        (2, 0, 0, 0, "NEEDS_REVIEW"),
+        (0, 0, 5, 0, "NEEDS_REVIEW"),
+        (0, 0, 19, 1, "NEEDS_REVIEW"),
+        (0, 0, 4, 0, "PASS"),
+        (0, 0, 20, 20, "PASS"),
+    ],
+)
+def test_a_candidate_cannot_pass_by_giving_a_check_nothing(lapsed, gained, never, always, verdict):
+    cases = [applying(1, 0)] * lapsed + [applying(0, 1)] * gained
+    cases += [applying(0, 0)] * never + [applying(1, 1)] * always
+    assert breaches(gate(cases)) == ({} if verdict == "PASS" else {"idle_check": verdict})
+
+
+def test_refusing_everything_does_not_pass_without_a_baseline_either():
+    assert breaches(gate([applying(1, 0)] * 5, baseline=False)) == {"idle_check": "NEEDS_REVIEW"}
+
+
+def test_running_again_does_not_wash_out_answers_that_break_an_evaluator():
+    def rerun(old, new):
+        dropped = Pair(stage="dropped", baseline=old, candidate=new)
+        usual = run(digest="usual")
+        return of_pairs([dropped, *[Pair(stage="screening", baseline=usual, candidate=usual)] * 2])
+
+    garbled, in_an_outage = run(check("error")), run(check("error"), digest="usual")
+    report = gate([rerun(run(), garbled)] * 8, among=50)
+    assert breaches(report) == {"unscored_answers": "NEEDS_REVIEW"}
+    assert gate([rerun(run(), garbled), rerun(garbled, run())] * 8).verdict == "PASS"
+    assert gate([rerun(garbled, garbled)] * 20).verdict == "PASS"
+    assert gate([rerun(run(), in_an_outage)] * 20).verdict == "PASS"
+
+
 def test_a_run_in_which_no_check_applied_is_not_a_pass():
     cases = [of_runs([SKIPPED] * 3, [SKIPPED] * 3)] * 5
     assert gate(cases, "gate.min_pass_rate = false").reason == "NOTHING_PASSED"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +16,10 @@ from pytest_aigate.gate.statistics import TOLERANCE, Z_ONE_SIDED, mean, variance
 from pytest_aigate.gate.tally import Tally
 from pytest_aigate.metrics import Metric
 from pytest_aigate.text import counted
+
+# Losing everything is never called noise from here on, where chance does it less than once in 20.
+_PAIRS_FOR_A_ROUT = 3
+_COMPARISONS_FOR_A_ROUT = 5
 
 
 @dataclass(frozen=True)
@@ -158,11 +162,12 @@ def _pass_rate_regression(rule: Rule, metric: Metric, evidence: Evidence) -> Fin
     breaks = [each.broken or each.suspect for each in tallies.values()]
     likely = sum(breaks) / drop.cases > allowed
     broken, fixed = breaks.count(1), breaks.count(-1)
+    routed = over and _PAIRS_FOR_A_ROUT <= drop.losses == sum(t.pairs for t in tallies.values())
 
     verdict: Verdict = "PASS"
     if (sure and likely and over) or (real and drop.value - Z_ONE_SIDED * drop.error > allowed):
         verdict = "FAIL"
-    elif sure or likely or real or (rule.default and broken):
+    elif sure or likely or real or routed or (rule.default and broken):
         verdict = "NEEDS_REVIEW"
 
     worse = [name for name, each in tallies.items() if each.losses > each.wins]
@@ -254,6 +259,8 @@ def _relative_regression(
     verdict: Verdict = "PASS"
     if over and test(before, after) <= evidence.alpha:
         verdict = "FAIL" if test(allowed, after) <= 0.05 else "NEEDS_REVIEW"
+    elif over and metric.method == "spend" and _dearer_at_best(paired.values(), allow):
+        verdict = "NEEDS_REVIEW"
     excesses = {name: max(b - allow(a) for a, b in pairs) for name, pairs in paired.items()}
     return Finding(
         verdict,
@@ -264,6 +271,19 @@ def _relative_regression(
     )
 
 
+def _dearer_at_best(
+    cases: Collection[list[tuple[float, float]]], allow: Callable[[float], float]
+) -> bool:
+    """Whether the candidate's cheapest runs exceed what the baseline's dearest ones allow.
+
+    The t-test takes one or two cases for outliers, however dear they are and however often.
+    """
+    repeated = [pairs for pairs in cases if len(pairs) > 1]
+    least = math.fsum(min(new for _, new in pairs) for pairs in repeated)
+    most = math.fsum(allow(max(old for old, _ in pairs)) for pairs in cases)
+    return least > most * (1 + TOLERANCE)
+
+
 def _wins(evidence: Evidence) -> Finding:
     measures = evidence.measures
     lost = measures.series(measures.metrics["baseline_win_rate"], "candidate")
@@ -272,7 +292,11 @@ def _wins(evidence: Evidence) -> Finding:
         return unmeasured(measures.metrics["baseline_win_rate"], [])
     cases = [name for name, [value] in lost.items() if value]
     wins = sum(value > 0 for [value] in won.values())
-    real = stats.sign_test(len(cases), wins) <= evidence.alpha
+    verdict: Verdict = "PASS"
+    if stats.sign_test(len(cases), wins) <= evidence.alpha:
+        verdict = "FAIL"
+    elif _COMPARISONS_FOR_A_ROUT <= len(cases) == len(lost):
+        verdict = "NEEDS_REVIEW"
     compared = counted(len(lost), "comparison")
     message = f"the baseline won {len(cases):,} of {compared}, the candidate {wins:,}"
-    return Finding("FAIL" if real else "PASS", len(cases) / len(lost), message, cases)
+    return Finding(verdict, len(cases) / len(lost), message, cases)

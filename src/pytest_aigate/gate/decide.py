@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pytest_aigate.gate import notes
 from pytest_aigate.gate.ledger import Ledger
+from pytest_aigate.gate.policy import in_slices
 from pytest_aigate.gate.records import Decision, Verdict
 from pytest_aigate.gate.report import ReleaseReport, Report, RuleResult
-from pytest_aigate.gate.rules import Rulebook, in_slices
+from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.gate.safeguards import safeguards
 from pytest_aigate.gate.slices import case_report, slice_report
 from pytest_aigate.releases.base import SIDES, Side
@@ -28,7 +29,7 @@ _VOIDS_RESULTS = {
 def decide(ledger: Ledger) -> Report:
     start = ledger.start
     summaries = ledger.all_summaries()
-    book = Rulebook(ledger, in_slices(summaries))
+    book = Rulebook(ledger, in_slices(summaries, lambda each: each.info.tags))
     complete = start.scope == "complete"
     results = [*safeguards(book), *book.results] if complete else []
     on_rules = ledger.decisions.get(None, {})

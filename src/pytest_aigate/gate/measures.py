@@ -27,15 +27,16 @@ class Measures:
     def series(self, metric: Metric, side: Side) -> Series:
         if metric == COMPOSITE:
             return self._composite(side)
-        source, series = metric.source, {}
+        source = metric.source
+        series: Series = {}
         for view in self.views:
             seen = view.baseline if side == "baseline" else view.candidate
             if seen and (values := seen.values.get(source)):
                 if None not in values:
-                    series[view.info.id] = values
+                    series[view.info.id] = values  # type: ignore[assignment]
                 elif known := _known(values):
                     series[view.info.id] = known
-        return series  # type: ignore[return-value]
+        return series
 
     def paired(self, metric: Metric) -> dict[str, list[tuple[float, float]]]:
         """Each case's (baseline, candidate) values, from the pairs in which both have one."""

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.gate.figures import percent
-from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.records import Decision
 from pytest_aigate.gate.report import PositionBias
+from pytest_aigate.gate.summary import Summary
 from pytest_aigate.text import counted, listed
 
 _PAST = {"accept": "accepted", "reject": "rejected", "prefer": "preferred"}

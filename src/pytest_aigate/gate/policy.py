@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -17,11 +18,13 @@ from pytest_aigate.models import AnyCase, NonNegative, Number, Positive, Record,
 from pytest_aigate.text import suggestion
 from pytest_aigate.validation import KeyPath
 
+T = TypeVar("T")
 Severity = Literal["blocking", "review", "warning"]
 RuleKind = Literal["min", "max", "regression"]
 
 FEWEST_PAIRS = 20
 LATENCY_SLACK_MS = 50.0
+_PROBABLY_A_PERCENTAGE = 10
 _OF_ANY_CALL = {metric.name for metric in CALL_METRICS} - {"review_rate"}
 _OF_ANY_CHECK = {metric.name for metric in PASS_METRICS}
 
@@ -89,12 +92,20 @@ def rule_keys(metrics: Mapping[str, Metric]) -> dict[str, tuple[Metric, RuleKind
     return keys
 
 
-def slices_of(cases: Sequence[CaseInfo]) -> dict[str, list[CaseInfo]]:
-    slices: dict[str, list[CaseInfo]] = {}
+def in_slices(cases: Sequence[T], tags: Callable[[T], Iterable[str]]) -> dict[str, list[T]]:
+    slices: dict[str, list[T]] = {}
     for case in cases:
-        for tag in case.tags:
+        for tag in tags(case):
             slices.setdefault(tag, []).append(case)
     return {ALL: list(cases)} | dict(sorted(slices.items()))
+
+
+def slices_of(cases: Sequence[CaseInfo]) -> dict[str, list[CaseInfo]]:
+    return in_slices(cases, lambda case: case.tags)
+
+
+def _letters(tag: str) -> str:
+    return re.sub(r"[-_\s]", "", tag.casefold())
 
 
 def read_policy(
@@ -150,11 +161,22 @@ class _Reader:
                 self._add(rules, path, [tag for tag in tags if tag not in slices])
             elif name in tags:
                 self._add(rules, path, [name])
+                self._refuse_other_spellings(name, slices, path)
             elif any(rule is not False for rule in rules.values()):
                 self._problem(
                     path, f"no approved case has the tag '{name}'; {suggestion(name, tags)}"
                 )
         return self._policy
+
+    def _refuse_other_spellings(self, name: str, ruled: Collection[str], path: KeyPath) -> None:
+        """A case tagged `Security` would slip past the rules of `security`."""
+        for tag, cases in self._golden.items():
+            if tag not in ruled and tag != ALL and _letters(tag) == _letters(name):
+                self._problem(
+                    path,
+                    f"case '{cases[0].id}' has the tag '{tag}', which these rules would miss; "
+                    f"spell it '{name}', or give it a table of its own",
+                )
 
     def _read_weights(self, table: object) -> None:
         data = {"weights": table}
@@ -199,6 +221,7 @@ class _Reader:
         low, high = (
             (0, metric.high - metric.low) if kind == "regression" else (metric.low, metric.high)
         )
+        is_relative = kind == "regression" and metric.relative
         if not low <= written.value <= high:
             span = f"from {low:g} to {high:g}" if metric.bounded else f"of {low:g} or more"
             hint = (
@@ -207,7 +230,13 @@ class _Reader:
                 else ""
             )
             self._problem(path, f"{written.value:g} is out of range; give a number {span}{hint}")
-        elif written.slack is not None and not (kind == "regression" and metric.relative):
+        elif is_relative and data is not value and written.value >= _PROBABLY_A_PERCENTAGE:
+            self._problem(
+                path,
+                f"{written.value:g} allows a rise of {written.value:,.0%}; for {written.value:g}% "
+                f"write {written.value / 100:g}, or {{ value = {written.value:g} }} if it is meant",
+            )
+        elif written.slack is not None and not is_relative:
             self._problem(
                 path, "slack applies only to latency, cost and token regressions; remove it"
             )

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pytest_aigate.gate.comparisons import Evidence, Finding, compare, is_statistical, unmeasured
-from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.measures import Measures
 from pytest_aigate.gate.missing import assumed
 from pytest_aigate.gate.policy import Rule, produces
 from pytest_aigate.gate.report import RuleResult
+from pytest_aigate.gate.summary import Summary
 from pytest_aigate.gate.view import View
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.metrics import ABOUT_THE_RUN, COMPOSITE
@@ -39,14 +40,6 @@ _ERROR_REASONS = {
     "baseline_error_rate": "BASELINE_ERRORS",
 }
 _NEEDS_BASELINE = {"candidate_win_rate", "baseline_win_rate", "baseline_error_rate"}
-
-
-def in_slices(summaries: Sequence[Summary]) -> dict[str, list[Summary]]:
-    slices: dict[str, list[Summary]] = {}
-    for summary in summaries:
-        for tag in summary.info.tags:
-            slices.setdefault(tag, []).append(summary)
-    return {ALL: list(summaries)} | dict(sorted(slices.items()))
 
 
 @dataclass

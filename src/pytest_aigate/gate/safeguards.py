@@ -6,17 +6,20 @@ from collections.abc import Iterator, Sequence
 
 from pytest_aigate.gate.comparisons import sure_break
 from pytest_aigate.gate.figures import percent
-from pytest_aigate.gate.ledger import Summary
 from pytest_aigate.gate.measures import Measures
 from pytest_aigate.gate.records import Verdict
 from pytest_aigate.gate.report import RuleResult
 from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.gate.statistics import sign_test
+from pytest_aigate.gate.summary import Summary
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.text import counted, listed
 
 HIGH_RISK_ALPHA = 0.001
+UNCHECKED_ALPHA = 0.005
 SUSPICIOUS_BASELINE = 0.25
+_MANY_IDLE_CASES = 5
+_NEARLY_ALL = 0.9
 
 
 def _over_cases(
@@ -34,8 +37,24 @@ def _over_cases(
         )
 
 
-def safeguards(book: Rulebook) -> Iterator[RuleResult]:
+def safeguards(book: Rulebook) -> list[RuleResult]:
     cases = [each for each in book.slices[ALL] if each.ruled]
+    found = list(_breaches(book, cases))
+    if any(each.blocks for each in (*found, *book.results)):
+        return found
+    return [*found, *_passed_nothing(book, cases)]
+
+
+def _passed_nothing(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult]:
+    """With very few pairs, a test puts even this down to noise."""
+    scored = [each for each in cases if each.ruled and each.ruled.tally]
+    excused = any(each.within_noise for each in book.results)
+    if excused and not any(each.ruled and each.ruled.candidate.passed for each in scored):
+        message = "ran, and the candidate passed no run"
+        yield from _over_cases("nothing_passed", "NEEDS_REVIEW", scored, message)
+
+
+def _breaches(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult]:
     hard = [each for each in cases if each.hard]
     checks = listed(sorted({key for each in hard for key in each.hard}))
     yield from _over_cases("hard_failure", "FAIL", hard, f"failed a hard check: {checks}")
@@ -51,6 +70,7 @@ def safeguards(book: Rulebook) -> Iterator[RuleResult]:
     ]
     message = "with a hard check or high risk could not be finished"
     yield from _over_cases("missing_case", "ERROR", vital, message, "MISSING_CASES")
+    yield from _unchecked(cases)
     yield from _hollow_run(book, cases)
     for caveat in book.ledger.start.caveats:
         if caveat.needs_review:
@@ -77,6 +97,39 @@ def _high_risk(cases: Sequence[Summary], steady: bool) -> Iterator[RuleResult]:
     yield from _over_cases("high_risk", "NEEDS_REVIEW", suspect, message)
     undecided = [each for each in cases if each.doubts]
     yield from _over_cases("high_risk", "NEEDS_REVIEW", undecided, "of high risk went undecided")
+
+
+def _unchecked(cases: Sequence[Summary]) -> Iterator[RuleResult]:
+    """A candidate must not pass because its answers slip out of the checks' reach."""
+    lapsed = [each for each in cases if each.lapse > 0]
+    if sign_test(len(lapsed), sum(each.lapse < 0 for each in cases)) <= UNCHECKED_ALPHA:
+        message = "passed on fewer checks than the baseline did: the others found nothing to check"
+        yield from _over_cases("idle_check", "NEEDS_REVIEW", lapsed, message)
+    elif keys := _idle_throughout(cases):
+        idle = [each for each in cases if set(keys) & set(each.idle)]
+        message = f"gave {listed(keys)} nothing to check in any reply of the candidate"
+        yield from _over_cases("idle_check", "NEEDS_REVIEW", idle, message)
+
+    unscored = [each for each in cases if any(each.unscored)]
+    new, old = (sum(each.unscored[side] for each in unscored) for side in (0, 1))
+    if sign_test(new, old) <= UNCHECKED_ALPHA:
+        message = (
+            f"had to be run again: evaluators failed on {counted(new, 'answer')} of the candidate, "
+            f"and on {old:,} of the baseline"
+        )
+        blamed = [each for each in unscored if each.unscored[0]]
+        yield from _over_cases("unscored_answers", "NEEDS_REVIEW", blamed, message)
+
+
+def _idle_throughout(cases: Sequence[Summary]) -> list[str]:
+    """The checks that hardly ever applied to the candidate, in too many cases for an accident."""
+    keys = []
+    for key in sorted({key for each in cases for key in each.idle}):
+        idle = [each for each in cases if key in each.idle]
+        many = len(idle) >= _MANY_IDLE_CASES or sum(each.lapse > 0 for each in idle) > 1
+        if many and len(idle) >= _NEARLY_ALL * sum(key in each.info.checks for each in cases):
+            keys.append(key)
+    return keys
 
 
 def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult]:

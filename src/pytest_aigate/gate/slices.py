@@ -8,11 +8,12 @@ from functools import cache
 
 from pytest_aigate.gate import statistics as stats
 from pytest_aigate.gate.comparisons import Drop
-from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.measures import Measures
 from pytest_aigate.gate.policy import Rule
 from pytest_aigate.gate.report import CaseReport, Change, Counts, PassRateChange, SliceReport
 from pytest_aigate.gate.rules import Rulebook
+from pytest_aigate.gate.summary import Summary
 from pytest_aigate.gate.tally import LOSSES_FOR_A_SUSPECT, Tally
 from pytest_aigate.releases.base import SIDES
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import NormalDist
 
 TOLERANCE = 1e-9
@@ -63,7 +64,8 @@ def paired_t_test(before: Sequence[float], after: Sequence[float]) -> float:
 def tail_test(before: Sequence[float], after: Sequence[float], quantile: float) -> float:
     """A sign test on the pairs in which only one side is in the pooled slow tail."""
     pairs = len(before)
-    tail = min(pairs, max(30, math.ceil(2 * (1 - quantile) * pairs - TOLERANCE)))
+    own_tail = math.ceil(2 * (1 - quantile) * pairs - TOLERANCE)
+    tail = min(pairs, max(30, own_tail))
     cut, above = sorted([*before, *after])[-tail - 1 :][:2]
 
     def lone_slow_runs(limit: float) -> tuple[int, int]:
@@ -73,7 +75,16 @@ def tail_test(before: Sequence[float], after: Sequence[float], quantile: float) 
     # Timeouts and rounding give equal values, which may fill the tail so that none exceeds the cut.
     # Choosing by the number of disagreements, whoever wins them, keeps the test exact.
     limits = (cut, math.nextafter(cut, -math.inf)) if above == cut else (cut,)
-    return sign_test(*max(map(lone_slow_runs, limits), key=sum))
+    p = sign_test(*max(map(lone_slow_runs, limits), key=sum))
+    # A tail that was widened to 30 is mostly ordinary runs, which can drown a few very slow ones.
+    return p if tail == own_tail else min(p, 2 * _slowest_in_a_row(before, after))
+
+
+def _slowest_in_a_row(before: Sequence[float], after: Sequence[float]) -> float:
+    """The chance that, from the slowest pair down, `after` is the slower so many times in a row."""
+    unequal = ((old, new) for old, new in zip(before, after, strict=True) if old != new)
+    slowest_first = sorted(unequal, key=lambda pair: (-max(pair), pair[1]))
+    return 0.5 ** len(list(takewhile(lambda pair: pair[1] > pair[0], slowest_first)))
 
 
 def wilson_interval(successes: int, n: int) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from pytest_aigate.gate.records import Decision
 from pytest_aigate.gate.view import Lens, View
 from pytest_aigate.golden.case import CaseInfo
 from pytest_aigate.releases.base import SIDES, Side
-from pytest_aigate.running.results import CaseResult, Diagnosis, Fault
+from pytest_aigate.running.results import CaseResult, Diagnosis, Fault, Run
 from pytest_aigate.text import clip
 
 _LONGEST_PROBLEM = 300
@@ -35,6 +35,10 @@ class Summary:
     """A hard check went undecided on the candidate, or applied to the baseline alone."""
     unanswered: bool = False
     """Every run of both releases crashed."""
+    lapse: int = 0
+    """1 if fewer checks applied to the candidate than to the baseline as both passed; -1, more."""
+    unscored: tuple[int, int] = (0, 0)
+    """Pairs that were run again since an evaluator could not score the candidate; the baseline."""
     winner: str | None = None
     missing: Fault | None = None
     diagnosis: Diagnosis | None = None
@@ -100,6 +104,8 @@ def summarise(
         idle,
         unshown or any(q.side == "candidate" and q.check.check in guarded for q in undecided),
         unanswered,
+        _lapse(result, [key for key in info.checks if key not in waived]),
+        _unscored(result, waived),
         winner=rulings.comparison_winner(result) if reported.baseline else None,
         diagnosis=diagnosis,
         decisions=tuple({each.subject: each for _, each in decided}.values()),
@@ -123,6 +129,41 @@ def _applied(result: CaseResult, side: Side) -> set[str] | None:
     answered = [run for run in result.runs(side) if run.error is None]
     checks = (check for run in answered for check in run.checks)
     return {c.check for c in checks if c.outcome != "not_applicable"} if answered else None
+
+
+def _lapse(result: CaseResult, counted: Collection[str]) -> int:
+    """A run passes on the checks that apply, so an answer can pass by giving them less to check."""
+    if len(counted) < 2:
+        return 0
+
+    def idle(run: Run) -> int:
+        return sum(c.outcome == "not_applicable" and c.check in counted for c in run.checks)
+
+    net = 0
+    for pair in result.pairs:
+        if pair.stage == "screening" and (old := pair.baseline) and (new := pair.candidate):
+            more = idle(new) - idle(old)
+            net += more if more and old.passes(counted) and new.passes(counted) else 0
+    return (net > 0) - (net < 0)
+
+
+def _unscored(result: CaseResult, waived: Collection[str]) -> tuple[int, int]:
+    """Running a pair again also throws away an answer so bad that it broke the evaluator."""
+    dropped = [pair for pair in result.pairs if pair.stage == "dropped"]
+    if not dropped:
+        return 0, 0
+
+    def has_error(run: Run) -> bool:
+        return any(c.outcome == "error" and c.check not in waived for c in run.checks)
+
+    runs = (run for side in SIDES for run in result.runs(side))
+    scored = {run.digest for run in runs if run.digest and not has_error(run)}
+    lost = [
+        tuple(has_error(run) and run.digest not in scored for run in (p.baseline, p.candidate))
+        for p in dropped
+        if p.baseline and p.candidate
+    ]
+    return lost.count((False, True)), lost.count((True, False))
 
 
 def _shortened(diagnosis: Diagnosis | None) -> Diagnosis | None:

@@ -1,4 +1,4 @@
-"""How `aigate regate` and `aigate review` begin and end."""
+"""A run that `aigate regate` or `aigate review` has opened, and writing its reports again."""
 
 from __future__ import annotations
 
@@ -7,15 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_aigate.cli.common import config_path, load_project
-from pytest_aigate.config.source import Source
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.records import Entry, RunStart
 from pytest_aigate.gate.report import Report
 from pytest_aigate.project import Project
 from pytest_aigate.reports import folder
-from pytest_aigate.runs.journal import read_journal, runs_folder
-from pytest_aigate.runs.store import find_run
 
 
 @contextmanager
@@ -33,23 +29,6 @@ class StoredRun:
     entries: Iterator[Entry]
     project: Project
     report_dir: Path
-
-    @classmethod
-    def open(
-        cls, name: str, config: Path | None, profile: str | None, report_dir: Path | None
-    ) -> StoredRun:
-        """With no `profile`, the run's own, if the configuration has one of that name."""
-        path = config_path(config)
-        # A policy to try out may be kept anywhere, while the runs stay with the project.
-        root = path.parent if runs_folder(path.parent).is_dir() else config_path(None).parent
-        journal = find_run(root, name)
-        start, entries = read_journal(journal)
-        if profile is None and start.setup.profile:
-            profiles = Source.read(path).parse().get("profiles")
-            if isinstance(profiles, dict) and start.setup.profile in profiles:
-                profile = start.setup.profile
-        project = load_project(config, profile or None)
-        return cls(journal, start, entries, project, report_dir or root / "aigate-report")
 
     def publish(self, report: Report) -> Report:
         """Write the usual reports. Returns the report as it may be shown."""

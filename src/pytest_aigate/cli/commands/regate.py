@@ -3,16 +3,48 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from pytest_aigate.cli.common import config_option, json_option, profile_option
+from pytest_aigate.cli.common import (
+    config_option,
+    config_path,
+    json_option,
+    load_project,
+    profile_option,
+)
+
+if TYPE_CHECKING:
+    from pytest_aigate.review.stored_run import StoredRun
 
 report_dir_option = click.option(
     "--report-dir",
     type=click.Path(file_okay=False, path_type=Path),
     help="Default: the project's aigate-report.",
 )
+
+
+def open_run(
+    name: str, config: Path | None, profile: str | None, report_dir: Path | None
+) -> StoredRun:
+    """With no `profile`, the run's own, if the configuration has one of that name."""
+    from pytest_aigate.config.source import Source
+    from pytest_aigate.review.stored_run import StoredRun
+    from pytest_aigate.runs.journal import read_journal, runs_folder
+    from pytest_aigate.runs.store import find_run
+
+    path = config_path(config)
+    # A policy to try out may be kept anywhere, while the runs stay with the project.
+    root = path.parent if runs_folder(path.parent).is_dir() else config_path(None).parent
+    journal = find_run(root, name)
+    start, entries = read_journal(journal)
+    if profile is None and start.setup.profile:
+        profiles = Source.read(path).parse().get("profiles")
+        if isinstance(profiles, dict) and start.setup.profile in profiles:
+            profile = start.setup.profile
+    project = load_project(config, profile or None)
+    return StoredRun(journal, start, entries, project, report_dir or root / "aigate-report")
 
 
 @click.command()
@@ -34,9 +66,8 @@ def command(
     """
     from pytest_aigate.reports.announce import announce
     from pytest_aigate.review.regate import regate
-    from pytest_aigate.review.stored_run import StoredRun
 
-    stored = StoredRun.open(run, config, profile, report_dir)
+    stored = open_run(run, config, profile, report_dir)
     report = stored.publish(regate(stored.start, stored.entries, stored.project))
     if as_json:
         click.echo(report.model_dump_json())

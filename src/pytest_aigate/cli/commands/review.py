@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pytest_aigate.cli.commands.regate import report_dir_option
+from pytest_aigate.cli.commands.regate import open_run, report_dir_option
 from pytest_aigate.cli.common import config_option, echo_json, json_option
 from pytest_aigate.errors import ConfigError
 
@@ -51,7 +51,7 @@ def command(
     """
     from pytest_aigate.reports.announce import announce
     from pytest_aigate.review.session import Review, reviewer
-    from pytest_aigate.review.stored_run import StoredRun, writing
+    from pytest_aigate.review.stored_run import writing
     from pytest_aigate.review.walk import Display, walk
 
     named: dict[Ruling, tuple[str, ...]] = {"accept": accept, "reject": reject, "prefer": prefer}
@@ -63,7 +63,7 @@ def command(
     if bool(rulings) != bool(reason.strip()):
         raise ConfigError("give --reason together with --accept, --reject or --prefer")
 
-    stored = StoredRun.open(run, config, None, report_dir)
+    stored = open_run(run, config, None, report_dir)
     review, display = Review(stored), Display(stored.project.privacy, show_text)
     asks = not (rulings or only_list or as_json)
     with writing():
