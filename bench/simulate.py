@@ -51,6 +51,8 @@ class Truth:
     crashes: tuple[float, float] = (0.0, 0.0)
     """Of a first attempt. The retry always answers, so only the error rate can tell."""
     missing: bool = False
+    toil: float = 1.0
+    """The candidate's latency and cost, as a multiple of the baseline's."""
 
 
 def golden_set(size: int, draw: random.Random) -> list[Truth]:
@@ -75,6 +77,17 @@ def one_margin(cases: list[Truth]) -> str:
 
 def strict_slices(cases: list[Truth]) -> str:
     return one_margin(cases) + 'gate.slices."*".max_pass_rate_regression = 0'
+
+
+def no_slower_or_dearer(cases: list[Truth]) -> str:
+    """On a slice of 40 cases, with no margin to hide a false alarm in."""
+    return """
+        gate.max_pass_rate_regression = 1
+        gate.max_error_rate_regression = false
+        [gate.slices.billing]
+        max_p95_latency_regression = { value = 0, slack = 0 }
+        max_cost_regression = 0
+    """
 
 
 def full_policy(cases: list[Truth]) -> str:
@@ -124,6 +137,10 @@ def flaky(case: Truth) -> bool:
     return 0 < case.passes[0] < 1
 
 
+def billing(case: Truth) -> bool:
+    return "billing" in case.info.tags
+
+
 def crashing(baseline: float, candidate: float) -> Change:
     return among(sys.maxsize, lambda case: True, crashes=(baseline, candidate))
 
@@ -156,6 +173,10 @@ SCENARIOS = {
     ),
     "unchanged-2%-crash": Scenario(default_policy, (crashing(0.02, 0.02),), (0, 0.05)),
     "crashes-rise-to-8%": Scenario(default_policy, (crashing(0.02, 0.08),), (0.9, 1)),
+    "unchanged-latency-and-cost": Scenario(no_slower_or_dearer, (), (0, 0.05)),
+    "four-of-40-take-20-times-more": Scenario(
+        no_slower_or_dearer, (among(4, billing, toil=20),), (0.95, 1)
+    ),
 }
 
 
@@ -167,7 +188,7 @@ def _checks(passed: bool, score: int) -> list[CheckResult]:
 
 def call(case: Truth, side: int, draw: random.Random) -> Run:
     passed = draw.random() < case.passes[side]
-    effort = draw.lognormvariate(0, 0.3)
+    effort = draw.lognormvariate(0, 0.3) * (case.toil if side else 1)
     return Run(
         replies=[],
         checks=_checks(passed, draw.choice(PASSING_SCORES if passed else FAILING_SCORES)),

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -222,3 +223,8 @@ def test_any_file_is_read_or_refused(tmp_path, content):
     except ConfigError as error:
         found = str(error)
     assert found == [] or "gate.decisions.json" in found
+
+
+def test_a_file_in_format_1_still_decides_its_case(shop):
+    shop.write("gate.decisions.json", (Path(__file__).parent / "decisions-1.json").read_bytes())
+    assert shop.gate(new=UNSURE).verdict == "PASS"

@@ -1,0 +1,28 @@
+"""A short run of the simulation benchmark. The rates in the docs come from the full one."""
+
+import importlib.util
+import sys
+
+import pytest
+from support.example import REPOSITORY
+
+
+@pytest.fixture(scope="module")
+def simulate():
+    spec = importlib.util.spec_from_file_location("simulate", REPOSITORY / "bench/simulate.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    yield module.simulate
+    del sys.modules[spec.name]
+
+
+@pytest.mark.parametrize("scenario", ["unchanged", "unchanged-full-policy"])
+def test_an_unchanged_release_is_rarely_blocked(simulate, scenario):
+    result = simulate(scenario, trials=25)
+    assert result.verdicts["PASS"] >= 23
+    assert result.calls_a_case <= 5
+
+
+@pytest.mark.parametrize("scenario", ["one-breaks", "the-break-goes-missing"])
+def test_one_broken_case_never_passes(simulate, scenario):
+    assert simulate(scenario, trials=10).verdicts["PASS"] == 0
