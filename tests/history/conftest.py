@@ -25,7 +25,7 @@ class Shop:
         project.cases(self.cases)
 
     def config(self, text=""):
-        self.project.config(f"[run]\nconfirm = false\n[gate]\nmin_pass_rate = 0.9\n{text}")
+        self.project.config(f"[run]\nconfirm = false\n[gate]\nmin_pass_rate = 1\n{text}")
 
     def run(self, run_id, *args, candidate="new", **answers):
         def recording(name, answers):

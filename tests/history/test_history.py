@@ -54,7 +54,7 @@ def test_a_cut_off_run_has_no_verdict_until_it_is_resumed(shop):
 
 
 def test_a_review_changes_the_verdict(shop):
-    shop.config('max_failures = { value = 0, severity = "review" }')
+    shop.project.config('[gate]\nmax_failures = { value = 0, severity = "review" }')
     assert shop.run("one", refund=MIXED).verdict == "NEEDS_REVIEW"
     assert shop.verdicts() == [("one", "NEEDS_REVIEW")]
 
@@ -100,6 +100,22 @@ def test_an_unreadable_journal_does_not_hide_the_others(shop, content):
 
     assert shop.verdicts() == [("one", "PASS")]
     assert ("bad.jsonl" in outcome.output) == bool(content)
+
+
+def test_a_journal_that_cannot_be_opened_does_not_hide_the_others(shop):
+    shop.run("one")
+    shop.journal("bad").mkdir()
+
+    assert shop.verdicts() == [("one", "PASS")]
+    assert "bad.jsonl" in shop.project.aigate("history").output
+
+
+def test_a_journal_saved_again_by_an_editor_is_the_same_run(shop):
+    shop.run("one")
+    content = shop.journal("one").read_bytes()
+    shop.journal("copy").write_bytes(b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"))
+
+    assert shop.verdicts() == [("one", "PASS")]
 
 
 def test_a_damaged_local_database_says_how_to_mend_it(shop):

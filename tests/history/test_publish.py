@@ -187,6 +187,29 @@ def test_a_damaged_journal_fails_the_command_after_the_rest_is_sent(team):
     assert team.verdicts() == [("one", "PASS")]
 
 
+def test_a_fresh_machines_report_gets_the_teams_trend(shop):
+    shop.config('[history]\nurl = "sqlite:///team.sqlite"')
+    shop.run("earlier")
+    shop.publish()
+    shop.journal("earlier").unlink()
+    shop.run("now", refund=NO)
+    page = shop.project.path / "aigate-report/report.html"
+    assert "100.0%, 75.0%" not in page.read_text()
+
+    shop.publish()
+
+    assert "100.0%, 75.0%" in page.read_text()
+
+
+def test_without_the_driver_it_says_what_to_install(shop, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    shop.config(f'[history]\nurl = "postgresql://127.0.0.1:{free_port()}/db"')
+
+    for command in ("history", "publish"):
+        outcome = shop.project.aigate(command)
+        assert (outcome.status, '"pytest-aigate[postgres]"' in outcome.output) == (4, True)
+
+
 def test_publishing_needs_a_team_database(shop):
     outcome = shop.project.aigate("publish")
 

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 
 import pytest
 from starlette.datastructures import Headers
@@ -91,6 +92,14 @@ def test_it_will_not_start_for_other_machines_without_a_token(
     outcome = shop.project.aigate("serve", *args)
 
     assert (outcome.status, expected in outcome.output) == (4, True), outcome.output
+
+
+def test_without_its_extra_it_says_what_to_install(shop, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+
+    outcome = shop.project.aigate("serve", "--port=0")
+
+    assert (outcome.status, '"pytest-aigate[server]"' in outcome.output) == (4, True)
 
 
 def test_a_port_in_use_is_a_clear_error(shop):

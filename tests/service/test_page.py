@@ -55,7 +55,7 @@ def test_watching_cancelling_and_resuming(shop, start, page):
     shop.release()
     page.get_by_role("button", name="Resume").click()
 
-    expect(page.locator(".outcome")).to_contain_text("The candidate is blocked")
+    expect(page.locator(".outcome")).to_contain_text("The candidate must not ship")
     expect(billing.locator(".legend")).to_have_text("3 failed1 skipped")
     expect(page.locator("#charts")).to_contain_text(markup)
     assert page.locator("img").count() == 0

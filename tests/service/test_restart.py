@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from support.service import RUNS, AsProcess, are_gone, eventually
@@ -64,6 +65,23 @@ def test_not_even_a_releases_detached_process_is_left(shop, start, number):
         eventually(lambda: are_gone(processes))
     assert are_gone(processes)
     assert start().run(run_id)["status"] == "INTERRUPTED"
+
+
+def test_a_run_cut_off_just_after_its_end_resumes_to_that_verdict(shop, start):
+    """The sample is a job of format 1, as a killed service leaves it."""
+    sample = Path(__file__).with_name("job-format-1.json")
+    shop.project.write(".aigate/service/sample/job.json", sample.read_bytes())
+    # Nor does a hook that redacts the run's id hide the run.
+    hook = "def pytest_aigate_redact(text): return text.replace('sample', '#')"
+    shop.project.write("conftest.py", hook)
+    shop.project.run("--aigate-run-id=sample", candidate="good")
+    paid, service = len(shop.called()), start()
+    assert service.run("sample")["status"] == "INTERRUPTED"
+
+    assert service.post(f"{RUNS}/sample/resume").status_code == 202
+
+    run = service.ended("sample")
+    assert (run["status"], run["verdict"], len(shop.called())) == ("COMPLETED", "PASS", paid)
 
 
 def test_one_folder_has_one_service(shop, start):

@@ -80,7 +80,7 @@ def test_runs_wait_in_a_bounded_queue_and_can_be_cancelled(shop, start):
     full = service.post(RUNS, json={"candidate": "good", "repetitions": 3})
     assert (full.status_code, full.headers["retry-after"]) == (429, "30")
     page = service.get(RUNS, params={"limit": 2, "offset": 1}).json()
-    assert page["total"] == 3
+    assert (page["total"], {run["baseline"] for run in page["items"]}) == (3, {"production"})
     assert [(r["run_id"], r["status"]) for r in page["items"]] == [
         (second, "QUEUED"),
         (first, "RUNNING"),
@@ -170,6 +170,22 @@ def test_an_edit_of_the_project_needs_no_restart(shop, start):
     shop.config("[budget]\nmax_cals = 1")
     answer = service.post(RUNS, json={"candidate": "good"})
     assert (answer.status_code, "max_calls" in answer.text) == (503, True)
+
+
+def test_a_remote_dataset_is_gated_as_it_is_now(shop, start, serve, monkeypatch):
+    case = {"id": "far", "input": "x", "expect": {"exact": "yes"}}
+    file = {"dataset": {"id": "shared", "version": "v1"}, "cases": [case]}
+    shop.config(f'[datasets.shared]\nurl = "{serve(lambda _: file).url}"')
+    shutil.rmtree(shop.path / "golden")
+    shop.project.write("test_other.py", "def test_other(): assert False")
+    service = start()
+    file["dataset"]["version"] = "v2"
+
+    run = service.ended(service.start(datasets=["shared@v2"]))
+
+    assert (run["verdict"], counts(run)) == ("PASS", [("shared", "remote", 1, 1, 1, 0, 0)]), run
+    monkeypatch.setattr("pytest_aigate.service.catalog._REMOTE_MAX_AGE_S", 0)
+    assert service.get("/api/v1/datasets").json()[0]["version"] == "v2"
 
 
 def test_a_run_outlasts_an_outage_of_the_database(shop, start, postgres, monkeypatch):

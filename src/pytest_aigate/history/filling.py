@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from pytest_aigate.errors import ConfigError
 from pytest_aigate.history.database import Database
 from pytest_aigate.history.summary import Rows, summarise
 from pytest_aigate.history.tables import cases, runs, slices
+from pytest_aigate.runs.journal import HEAD_BYTES
 from pytest_aigate.runs.store import heading
 
-_IDENTIFYING_BYTES = 4096
+_IDENTIFYING_BYTES = 1000
 """A journal's first record opens with the run's id, its start to the microsecond and its shard."""
 
 
@@ -31,21 +33,22 @@ class Journal:
 def identify(paths: Iterable[Path]) -> Iterator[Journal]:
     """Cheaply, without parsing. A journal that is empty, or was just pruned, is passed over."""
     for path in paths:
-        with suppress(FileNotFoundError):
-            try:
-                with path.open("rb") as file:
-                    opening = file.readline(_IDENTIFYING_BYTES)
-            except (PermissionError, IsADirectoryError) as error:
-                raise ConfigError(f"{path}: {error.strerror}") from None
-            if opening:
-                yield Journal(path, hashlib.sha256(opening).hexdigest()[:32], path.stat().st_size)
+        try:
+            with path.open("rb") as file:
+                opening, size = file.readline(HEAD_BYTES), file.seek(0, os.SEEK_END)
+        except FileNotFoundError:
+            continue
+        except OSError:  # `fill` says why, and the other runs still show
+            opening, size = bytes(path), 1
+        if opening := opening.removeprefix(codecs.BOM_UTF8)[:_IDENTIFYING_BYTES].strip():
+            yield Journal(path, hashlib.sha256(opening).hexdigest()[:32], size)
 
 
 def outstanding(database: Database, journals: Iterable[Journal]) -> list[Journal]:
     """Those that the database lacks, or that have grown since it read them."""
     query = sa.select(runs.c.origin, runs.c.journal_bytes).filter_by(project=database.project)
     with database.transaction() as connection:
-        known = {origin: size for origin, size in connection.execute(query)}  # noqa: C416
+        known = {row.origin: row.journal_bytes for row in connection.execute(query)}
     return [each for each in journals if known.get(each.origin, 0) < each.size]
 
 
@@ -102,7 +105,5 @@ def store(database: Database, journal: Journal, rows: Rows) -> None:
 
 def is_for_the_team(journal: Path) -> bool:
     """A subset is someone's experiment, and a shard's results come with the merged run."""
-    start = heading(journal)
-    return (
-        start is None or start.scope == "complete"
-    )  # `fill` says what is wrong with a damaged one
+    start = heading(journal)  # None for a damaged one, of which `fill` says what is wrong
+    return start is None or start.scope == "complete"

@@ -14,7 +14,7 @@ from pytest_aigate.gate.records import Verdict
 from pytest_aigate.gate.report import Counts
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.history.database import Database
-from pytest_aigate.history.summary import Moment, RunSummary, labeller
+from pytest_aigate.history.summary import Moment, RunSummary, labeller, stored_id
 from pytest_aigate.history.tables import cases, runs, slices
 from pytest_aigate.models import Record
 
@@ -73,7 +73,8 @@ class History:
     def runs(self, run_ids: Collection[str] | None = None) -> list[RunSummary]:
         query = self._latest(runs)
         if run_ids is not None:
-            query = query.where(runs.c.run_id.in_(map(self._label, run_ids))).limit(None)
+            wanted = [stored_id(each, self.database.privacy) for each in run_ids]
+            query = query.where(runs.c.run_id.in_(wanted)).limit(None)
         return [RunSummary(**row) for row in self._rows(query)]
 
     def started(self) -> dict[str, datetime]:
@@ -157,7 +158,7 @@ class History:
         return self._latest(*shown, runs.c.candidate.label("release")).where(condition).subquery()
 
     def _label(self, name: str) -> str:
-        return labeller(self.database.privacy)(name)
+        return labeller(self.database.privacy.mask)(name)
 
     def _rows(self, query: sa.Executable) -> Sequence[Any]:
         with self.database.transaction() as connection:

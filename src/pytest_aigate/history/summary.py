@@ -15,9 +15,10 @@ from pydantic import AfterValidator
 
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.gate.decide import decide
-from pytest_aigate.gate.ledger import Ledger, Summary
+from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.records import Entry, Resumed, RunEnd, RunStart, Scope, Verdict
 from pytest_aigate.gate.report import CaseReport, Counts, Report
+from pytest_aigate.gate.summary import Summary
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Privacy
@@ -92,15 +93,20 @@ class Rows:
     """How many records of the journal these rows stand for."""
 
 
-def labeller(privacy: Privacy) -> Label:
+def labeller(mask: Label) -> Label:
     """Makes a name fit to store. Names that differed still differ afterwards."""
 
     @cache
     def label(name: str) -> str:
-        fit = clip(printable(encodable(privacy.mask(name))), _LONGEST_LABEL).replace("\n", " ")
+        fit = clip(printable(encodable(mask(name))), _LONGEST_LABEL).replace("\n", " ")
         return name if fit == name else f"{fit} ({digest(name)[:6]})"
 
     return label
+
+
+def stored_id(run_id: str, privacy: Privacy) -> str:
+    """Not through the redaction hooks: one for long numbers would make every run nameless."""
+    return labeller(privacy.mask_secrets)(run_id)
 
 
 class Reading:
@@ -126,7 +132,7 @@ def summarise(journal: Path, privacy: Privacy) -> Rows:
     reading = Reading(start)
     for entry in entries:
         reading.add(entry)
-    report, label = decide(reading.ledger), labeller(privacy)
+    report, label = decide(reading.ledger), labeller(privacy.mask)
     run = _run(reading, report, privacy, label)
     slices = [
         {
@@ -150,7 +156,7 @@ def _run(reading: Reading, report: Report, privacy: Privacy, label: Label) -> Ru
     names = {side: label(release.name) for side, release in report.releases.items()}
     overall = report.slices[ALL]
     return RunSummary(
-        run_id=label(report.run_id),
+        run_id=stored_id(report.run_id, privacy),
         started_at=report.started_at,
         duration_s=report.duration_s,
         finished=end is not None,

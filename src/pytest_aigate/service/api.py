@@ -102,12 +102,12 @@ def project_routes(catalog: Catalog, database: Database) -> APIRouter:
     @router.get("/datasets", tags=["project"])
     def list_datasets() -> list[DatasetInfo]:
         """With versions and content hashes."""
-        return catalog.offers()[None].profile.datasets
+        return catalog.profiles()[0].datasets
 
     @router.get("/profiles", tags=["project"])
     def list_profiles() -> list[Profile]:
         """The releases and datasets that a request may name, under each profile."""
-        return [offer.profile for offer in catalog.offers().values()]
+        return catalog.profiles()
 
     @router.get("/trends", tags=["history"])
     def slice_trends(

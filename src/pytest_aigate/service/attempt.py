@@ -13,9 +13,11 @@ from pydantic import ValidationError
 
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.files import write_whole
-from pytest_aigate.gate.records import RunStart
+from pytest_aigate.gate.records import RunEnd, RunStart
 from pytest_aigate.history.summary import DatasetProgress, Reading, labeller, progress
 from pytest_aigate.releases.base import SIDES
+from pytest_aigate.reports.folder import clear as clear_reports
+from pytest_aigate.reports.folder import read as read_report
 from pytest_aigate.runs.journal import journal_path, parse_entry
 from pytest_aigate.service import leash
 from pytest_aigate.service.catalog import Offer
@@ -45,8 +47,23 @@ def pytest_command(job: Job, offer: Offer) -> list[str]:
         *(f"--aigate-{name}={value}" for name, value in options.items()),
         *(f"--aigate-dataset={each}" for each in request.datasets or ()),
         *(["--aigate-resume"] if job.resumes else []),
-        str(offer.golden),
+        *_only_the_cases(job, offer),
     ]
+
+
+def _only_the_cases(job: Job, offer: Offer) -> list[str]:
+    if offer.golden.exists():
+        return [str(offer.golden)]
+    # Every dataset is remote. The plugin adds them to `testpaths`, and this folder holds no test.
+    root = offer.project.root
+    empty = (service_folder(root) / job.run_id).relative_to(root)
+    return [f"--rootdir={root}", "-o", f"testpaths={empty}"]
+
+
+def _repeats(end: RunEnd, reports: Path) -> bool:
+    """A run may be cut off just after its end. Resuming it then adds nothing to its journal."""
+    report = read_report(reports)
+    return report is not None and (report.verdict, report.reason) == (end.verdict, end.reason)
 
 
 class Attempt:
@@ -65,14 +82,16 @@ class Attempt:
         project, run_id = offer.project, self.job.run_id
         journal, folder = journal_path(project.root, run_id), service_folder(project.root) / run_id
         self._follow(journal, offer)
-        before = self._offset
+        before, reports = self._offset, report_folder(project.root, run_id)
+        clear_reports(reports)
         status, printed = self._execute(offer, journal, folder)
         output = printable(project.privacy.mask(printed.decode(errors="replace")))
         with suppress(OSError):
             write_whole(folder / "output.log", output)
         self._follow(journal, offer)
         see_log = f"see {(folder / 'output.log').relative_to(project.root)} on the server"
-        if self._reading and self._reading.end and self._offset > before:
+        end = self._reading and self._reading.end
+        if self._reading and end and (self._offset > before or _repeats(end, reports)):
             mark_current(project, run_id)
             return self._concluded(self._reading, status, see_log)
         if status == leash.STOPPED or status < 0:
@@ -123,7 +142,7 @@ class Attempt:
                     elif self._reading:
                         self._reading.add(entry)
         if self._reading and self._offset > before:
-            ledger, label = self._reading.ledger, labeller(offer.project.privacy)
+            ledger, label = self._reading.ledger, labeller(offer.project.privacy.mask)
             spent = ledger.spending.model_copy(deep=True)
             self.progress = progress(ledger, label, over=False), spent
 

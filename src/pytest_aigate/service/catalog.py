@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.records import DatasetInfo
@@ -17,6 +19,7 @@ from pytest_aigate.standalone import plugin_manager
 from pytest_aigate.text import digest, encodable, printable, suggestion
 
 _EVERY_CASE: dict[str, object] = {"tags": [], "datasets": [], "sources": []}
+_REMOTE_MAX_AGE_S = 30
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,16 @@ class Offer:
     def golden(self) -> Path:
         return self.project.root / self.project.settings.run.golden
 
+    @property
+    def remote_datasets(self) -> list[str]:
+        return [name for name, table in self.project.settings.tables.datasets.items() if table.url]
+
+
+class Admitted(NamedTuple):
+    key: str
+    """The same for requests that ask for the same run."""
+    baseline: str | None
+
 
 class Catalog:
     """Read again when gate.toml or a case file changes, so that a `git pull` needs no restart."""
@@ -38,7 +51,7 @@ class Catalog:
         self.config = config
         self._lock = threading.Lock()
         self._offers = _read(config)
-        self._stamp = self._files()
+        self._stamp, self._read_at = self._files(), time.monotonic()
 
     def offers(self) -> dict[str | None, Offer]:
         with self._lock:
@@ -46,6 +59,17 @@ class Catalog:
                 self._offers = _read(self.config)
                 self._stamp = stamp
             return self._offers
+
+    def profiles(self) -> list[Profile]:
+        """For listing. Remote datasets are fetched again now and then, and no run waits for it."""
+        offers = self.offers()
+        is_old = time.monotonic() - self._read_at > _REMOTE_MAX_AGE_S
+        if is_old and any(offer.remote_datasets for offer in offers.values()):
+            self._read_at, fresh = time.monotonic(), _read(self.config)
+            with self._lock:
+                if self._offers is offers:
+                    self._offers = fresh
+        return [offer.profile for offer in self._offers.values()]
 
     def mask(self, message: str) -> str:
         """Fit for an answer or a log, even while gate.toml is broken."""
@@ -64,12 +88,13 @@ class Catalog:
                 stamp[path] = status.st_mtime_ns, status.st_size
         return stamp
 
-    def admit(self, request: RunRequest) -> str:
-        """Refuse what gate.toml does not name. Requests for the same run get the same key."""
+    def admit(self, request: RunRequest) -> Admitted:
+        """Refuse what gate.toml does not name."""
         offers = self.offers()
         if request.profile is not None:
             _require("profile", request.profile, [name for name in offers if name])
-        profile = offers[request.profile].profile
+        offer = offers[request.profile]
+        profile = offer.profile
         _require("candidate", request.candidate, profile.releases)
         if request.baseline is not None:
             _require("baseline", request.baseline, profile.releases)
@@ -78,8 +103,8 @@ class Catalog:
             raise Refusal(422, f"candidate: '{baseline}' is also the baseline; change one of them")
         if (request.concurrency or 1) > profile.concurrency:
             raise Refusal(422, f"concurrency: gate.toml allows at most {profile.concurrency}")
-        datasets = {_dataset(each, profile.datasets) for each in request.datasets or ()}
-        return digest(
+        datasets = {_dataset(each, offer) for each in request.datasets or ()}
+        key = digest(
             [
                 request.candidate,
                 baseline,
@@ -89,6 +114,7 @@ class Catalog:
                 request.concurrency or profile.concurrency,
             ]
         )
+        return Admitted(key, baseline)
 
 
 def _require(field: str, name: str, known: Collection[str]) -> None:
@@ -97,8 +123,10 @@ def _require(field: str, name: str, known: Collection[str]) -> None:
         raise Refusal(422, f"{field}: the project does not name '{name}'; {fix}")
 
 
-def _dataset(wanted: str, datasets: list[DatasetInfo]) -> str:
-    versions = {each.id: each.version for each in datasets if each.id}
+def _dataset(wanted: str, offer: Offer) -> str:
+    if wanted.partition("@")[0] in offer.remote_datasets:
+        return wanted  # only the run, which fetches it, can know its version
+    versions = {each.id: each.version for each in offer.profile.datasets if each.id}
     name, at, version = (wanted, "", "") if wanted in versions else wanted.partition("@")
     _require("datasets", name, versions)
     if at and version != versions[name]:
@@ -116,8 +144,6 @@ def _read(config: Path) -> dict[str | None, Offer]:
         run = project.settings.run
         if run.golden not in datasets:
             datasets[run.golden] = Project(config, manager, name, _EVERY_CASE).datasets()
-        # As in a test run: a hook that resets state is only safe alone.
-        alone = project.extensions.before_call and "concurrency" not in run.model_fields_set
         mask = project.privacy.mask_secrets
         profile = Profile(
             name=name,
@@ -127,7 +153,7 @@ def _read(config: Path) -> dict[str | None, Offer]:
             datasets=datasets[run.golden],
             default_datasets=run.datasets,
             repetitions=run.repetitions,
-            concurrency=1 if alone else run.concurrency,
+            concurrency=project.concurrency,
         )
         offers[name] = Offer(project, profile)
     if not any(offer.profile.releases for offer in offers.values()):

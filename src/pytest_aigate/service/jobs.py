@@ -35,6 +35,8 @@ class Job(Record):
     request: RunRequest
     key: str
     """The same for requests that ask for the same run."""
+    baseline: str | None
+    """The request's, or else gate.toml's."""
     created_at: datetime
     status: Status = "QUEUED"
     resumes: bool = False

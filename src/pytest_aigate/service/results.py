@@ -23,6 +23,7 @@ from pytest_aigate.service.schemas import Refusal, Run, RunPage, Status
 RUNS_PATH = "/api/v1/evaluation-runs"
 _RUN_ID = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 _CATCH_UP_EVERY_S = 5
+_FROM_JOB = {"status", "error", "resumable", "created_at", "baseline"}
 _FROM_HISTORY = {"scope", "baseline", "candidate", "profile", "spending"}
 _ONCE_COMPLETED = {
     "verdict",
@@ -116,8 +117,8 @@ class Results:
         journal = journal_path(self._root, run_id)
         is_here = bool(_RUN_ID.fullmatch(run_id)) and journal.exists()
         if job:
-            asked = job.request.model_dump(include={"baseline", "candidate", "profile"})
-            state = job.model_dump(include={"status", "error", "resumable", "created_at"})
+            asked = job.request.model_dump(include={"candidate", "profile"})
+            state = job.model_dump(include=_FROM_JOB)
             run = Run(run_id=run_id, request=job.request, **asked, **state)
             if job.status == "RUNNING" and (attempt := self._queue.attempt(run_id)):
                 run.progress, run.spending = attempt.progress

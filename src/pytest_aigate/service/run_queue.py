@@ -76,14 +76,14 @@ class RunQueue:
                         del self._jobs[run_id]
 
     def submit(self, request: RunRequest) -> str:
-        key, now = self._catalog.admit(request), datetime.now(UTC)
-        job = Job(run_id=new_run_id(now), request=request, key=key, created_at=now)
+        admitted, now = self._catalog.admit(request), datetime.now(UTC)
+        job = Job(run_id=new_run_id(now), request=request, created_at=now, **admitted._asdict())
         with self._changed:
             self._enqueue(job)
         return job.run_id
 
     def resume(self, job: Job) -> None:
-        key = self._catalog.admit(job.request)
+        key = self._catalog.admit(job.request).key
         with self._changed:
             job = self._jobs.get(job.run_id, job)
             if not job.resumable:

@@ -28,6 +28,8 @@ class Refusal(Exception):
 class RunRequest(Strict):
     """What is left out comes from gate.toml."""
 
+    model_config = ConfigDict(defer_build=False)  # or the first request waits for it
+
     candidate: Name
     """The name of a [releases.NAME] table."""
     baseline: Name | None = None

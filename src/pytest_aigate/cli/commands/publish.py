@@ -17,11 +17,20 @@ from pytest_aigate.errors import ConfigError
 
 @click.command()
 @click.argument("names", metavar="[RUN]...", nargs=-1)
+@click.option(
+    "--report-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Its report.html gets the team's trend. Default: aigate-report.",
+)
 @config_option
 @profile_option
 @json_option
 def command(
-    names: tuple[str, ...], config: Path | None, profile: str | None, as_json: bool
+    names: tuple[str, ...],
+    report_dir: Path | None,
+    config: Path | None,
+    profile: str | None,
+    as_json: bool,
 ) -> None:
     """Send runs to the team's history. It is safe to repeat.
 
@@ -34,6 +43,8 @@ def command(
     """
     from pytest_aigate.history import filling, views
     from pytest_aigate.history.database import Database
+    from pytest_aigate.history.queries import History
+    from pytest_aigate.reports import earlier, folder
     from pytest_aigate.runs.store import find_run, journals
     from pytest_aigate.text import counted, printable
 
@@ -50,6 +61,9 @@ def command(
         waiting = filling.outstanding(database, found)
         chosen = [each for each in waiting if names or filling.is_for_the_team(each.path)]
         problems = views.fill_visibly(database, chosen)
+        if (report_dir := report_dir or project.root / "aigate-report").is_dir():
+            trends = History(database, earlier.RUNS_TO_LOOK_AT).slice_trends()
+            folder.redraw_trend(report_dir, trends)
     sent, known, partial = (
         len(chosen) - len(problems),
         len(found) - len(waiting),

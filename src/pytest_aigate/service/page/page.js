@@ -1,6 +1,6 @@
 // Keeps the page in step with the service, and sends what the person asks for.
 
-import { call, count, counted, h, offer, show } from "./parts.js";
+import { call, count, counted, dotted, h, offer, show, version } from "./parts.js";
 import { isActive, runDetail, runRow } from "./run.js";
 import { chart, flakyCases } from "./trends.js";
 
@@ -29,7 +29,7 @@ function fillForm() {
     h("label", {},
       h("input", { type: "checkbox", name: "datasets", value: each.id }),
       each.id,
-      h("small", {}, [each.version, counted(each.cases, "case")].filter(Boolean).join(" · "))));
+      h("small", {}, dotted(version(each), counted(each.cases, "case")))));
   show(byId("datasets"), h("legend", {}, boxes.length ? "Only these datasets" : "No datasets are named"), boxes);
 }
 

@@ -41,6 +41,8 @@ export async function call(path, options = {}) {
 
 export const count = (value) => value.toLocaleString("en");
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+export const version = (dataset) => dataset.version && `version ${dataset.version}`;
 export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const amount = (value) =>
   value.toLocaleString("en", value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });

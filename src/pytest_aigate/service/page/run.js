@@ -1,11 +1,11 @@
 // One run: as a row of the list, and in full.
 
-import { amount, badge, count, counted, h, percent, when } from "./parts.js";
+import { amount, badge, count, counted, dotted, h, percent, version, when } from "./parts.js";
 
 const OUTCOMES = ["passed", "failed", "undecided", "skipped"];
 const HEADLINES = {
   PASS: "The candidate may ship.",
-  FAIL: "The candidate is blocked.",
+  FAIL: "The candidate must not ship.",
   NEEDS_REVIEW: "A person has to decide.",
   ERROR: "The run cannot support a verdict.",
   QUEUED: "Waiting for its turn.",
@@ -20,7 +20,9 @@ const stateOf = (run) => run.verdict ?? run.status;
 const sum = (values) => values.reduce((total, each) => total + each, 0);
 const total = (run, key) => sum(run.progress.map((each) => each[key]));
 const releases = (run) => [run.baseline, run.candidate ?? "unknown"].filter(Boolean).join(" → ");
-const subtitle = (run) => [when(run.created_at), run.profile].filter(Boolean).join(" · ");
+const only = (names) => names?.length && `only ${names.join(", ")}`;
+const subtitle = (run) => dotted(when(run.created_at), run.profile, only(run.request?.datasets));
+const toRun = (run) => total(run, "total") - total(run, "skipped");
 
 export function runRow(run, chosen) {
   const href = `#${encodeURIComponent(run.run_id)}`;
@@ -31,9 +33,14 @@ export function runRow(run, chosen) {
 }
 
 function headline(run) {
-  if (run.status !== "RUNNING") return HEADLINES[stateOf(run)] + (run.reason ? ` (${run.reason})` : "");
-  const toRun = total(run, "total") - total(run, "skipped");
-  return run.progress.length ? `${count(total(run, "done"))} of ${counted(toRun, "case")} done.` : "Starting…";
+  if (run.status !== "RUNNING") return HEADLINES[stateOf(run)];
+  return run.progress.length ? `${count(total(run, "done"))} of ${counted(toRun(run), "case")} done.` : "Starting…";
+}
+
+function nextStep(run) {
+  if (run.verdict === "NEEDS_REVIEW") return ["On the server: ", h("code", {}, `aigate review ${run.run_id}`)];
+  if (run.reason) return h("code", {}, run.reason);
+  return run.resumable && total(run, "done") > 0 && "Resuming runs only the cases that are missing.";
 }
 
 function duration(seconds) {
@@ -47,12 +54,16 @@ function figures(run) {
   const made = sum(Object.values(calls));
   const priced = Object.keys(cost).length > 0;
   const partly = sum(Object.values(unpriced)) > 0;
+  const finished = `of ${count(total(run, "total"))}`;
   const rows = [
-    ["Pass rate", after == null ? "–" : percent(after), before != null && `baseline ${percent(before)}`],
+    // The pass rate of the few cases before a stop would read as the whole run's.
+    after == null || run.reason || run.verdict === "ERROR"
+      ? ["Cases done", count(total(run, "done")), finished]
+      : ["Pass rate", percent(after), before != null && `baseline ${percent(before)}`],
     ["Calls", count(made), calls.judge && `${count(calls.judge)} to the judge`],
-    ["Cost", priced ? amount(sum(Object.values(cost))) : "–", partly && (priced ? "and unpriced calls" : "unknown")],
-    ["Duration", run.duration_s == null ? "–" : duration(run.duration_s)],
-  ];
+    ["Cost", priced ? amount(sum(Object.values(cost))) : "–", partly && (priced ? "plus unpriced calls" : "no price is known")],
+    run.duration_s != null && ["Duration", duration(run.duration_s)],
+  ].filter(Boolean);
   return h("dl", { class: "figures" }, rows.map(([name, value, note]) =>
     h("div", {}, h("dt", {}, name), h("dd", {}, value, note ? h("small", {}, note) : null))));
 }
@@ -64,7 +75,7 @@ function dataset(each, run) {
   return h("li", {},
     h("p", {},
       h("b", {}, each.dataset ?? "No dataset"),
-      h("small", { title: `Content hash ${each.hash}` }, [each.version, each.source].filter(Boolean).join(" · "))),
+      h("small", { title: `Content hash ${each.hash}` }, dotted(version(each), each.source))),
     h("div", { class: "meter", "aria-hidden": "true" }, parts.map(([name, n]) => h("i", { class: name, grow: n }))),
     h("p", { class: "legend" }, parts.map(([name, n]) =>
       h("span", {}, h("i", { class: `swatch ${name}` }), `${count(n)} ${word(name)}`))));
@@ -95,10 +106,11 @@ export function runDetail(run, act) {
         h("h2", {}, releases(run)),
         h("small", {}, `${subtitle(run)} · `, h("code", {}, run.run_id))),
       actions(run, act)),
-    h("p", { class: "outcome" }, badge(stateOf(run)), h("span", {}, headline(run))),
+    h("p", { class: "outcome" }, badge(stateOf(run)),
+      h("span", { class: "names" }, headline(run), nextStep(run) && h("small", {}, nextStep(run)))),
     run.error && h("pre", { class: "notice" }, run.error),
     run.progress.length > 0 && figures(run),
-    section("Breached rules", "violations", run.violations.map(violation)),
+    section(run.verdict === "ERROR" ? "What went wrong" : "Breached rules", "violations", run.violations.map(violation)),
     section("The candidate, by dataset", "datasets", run.progress.map((each) => dataset(each, run))),
   ];
 }

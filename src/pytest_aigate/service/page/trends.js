@@ -22,7 +22,7 @@ export function chart(name, points, metric) {
       points: points.map((each, i) => (each[side] == null ? "" : `${x(i)},${y(each[side])}`)).join(" "),
     });
   const dot = (each, index) =>
-    h("circle", { class: each.verdict === "PASS" ? "passing" : "blocked", cx: x(index), cy: y(each.candidate), r: 2.75 },
+    h("circle", { class: each.verdict === "PASS" ? "passing" : "blocked", cx: x(index), cy: y(each.candidate), r: 3.25 },
       h("title", {}, `${each.release}, ${when(each.started_at)}: ${write(each.candidate)} (${each.verdict})`));
   const last = points.at(-1);
   const range = high > low ? `${write(low)} to ${write(high)}` : "no change";
