@@ -8,7 +8,7 @@ import yaml
 from support.importing import Import
 from support.server import completion
 
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import patterns
 from pytest_aigate.importing.found import CannotImport
 from pytest_aigate.importing.promptfoo.js_regex import translate
 

@@ -165,6 +165,21 @@ def test_a_dialogue_becomes_turns(project):
     assert (scenario["input"], scenario["status"]) == ("A trip", "draft")
 
 
+def test_the_unnamed_index_of_a_data_frame_feeds_no_field(project):
+    source = project.write("g.jsonl", '{"": 7, "input": "q", "contains": "a"}')
+    assert content(Import(project, source).case) == {
+        "id": "q",
+        "input": "q",
+        "expect": {"contains": ["a"]},
+    }
+
+
+def test_words_of_any_script_stay_whole_and_stray_spaces_go(project):
+    case = own(project, "question, expected, category\n Cafe\u0301? , 30 days , किताब\n").case
+    assert (case["id"], case["tags"]) == ("caf\u00e9", ["किताब"])
+    assert (case["input"], case["expect"]) == ("Cafe\u0301?", {"exact": "30 days"})
+
+
 def test_a_secret_is_not_written_and_its_case_waits(project):
     key = "sk-" + "a1" * 15
     done = own(project, f"question,not_contains\nq,{key}\n")

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import regex
 
 from pytest_aigate.golden.case import ALL
 
@@ -72,7 +75,8 @@ class Found:
 
 def slug(text: str, longest: int = 48) -> str:
     """Whole words, joined so that the result can be typed after -k or -m."""
-    words = "-".join(re.findall(r"\w+", text[: 4 * longest].lower().replace("'", "")))
+    start = unicodedata.normalize("NFC", text[: 4 * longest]).lower().replace("'", "")
+    words = "-".join(regex.findall(r"\w+", start))  # to `re`, a Hindi or Thai vowel ends a word
     return words if len(words) <= longest else words[: longest + 1].rsplit("-", 1)[0][:longest]
 
 

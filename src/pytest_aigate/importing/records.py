@@ -147,8 +147,11 @@ class Records:
         return by_rule if by_rule and is_short else "answer_correctness"
 
     def _get(self, values: Mapping[str, Any], name: str) -> Any:
-        value = values.get(self._columns.of.get(name, [""])[0])
+        value = self._as_written(values, name)
         return None if _is_blank(value) else value
+
+    def _as_written(self, values: Mapping[str, Any], name: str) -> Any:
+        return values.get(self._columns.of[name][0]) if name in self._columns.of else None
 
     def _answers(self, values: Mapping[str, Any]) -> list[str]:
         value = self._get(values, "expected")
@@ -190,7 +193,7 @@ class Records:
             reply["evidence"] = [{"text": as_text(each)} for each in _items(reply["evidence"])]
         if reply["tool_calls"] is not None:
             reply["tool_calls"] = _calls(reply["tool_calls"])
-        elif values.get(self._columns.of.get("tool_calls", [""])[0]) == []:
+        elif self._as_written(values, "tool_calls") == []:
             reply["tool_calls"] = []  # it called none, which is not the same as unknown
         reply = {name: value for name, value in reply.items() if value is not None}
         (test.recorded if "output" in reply else test.provenance).update(reply)

@@ -76,7 +76,10 @@ def _read_table(path: Path, options: Options, checks: Collection[str]) -> Found:
     if _is_promptfoo(options, any(each.startswith(_PROMPTFOO_COLUMNS) for each in table.headings)):
         found = Suite(path).read_table(table, path)
     else:
-        rows = [(f"{name}:{row.line}", row.cells) for row in table.rows]
+        rows = [  # a space at either end of a cell cannot be seen, so it was not meant
+            (f"{name}:{row.line}", {column: cell.strip() for column, cell in row.cells.items()})
+            for row in table.rows
+        ]
         found = _read_records(rows, list(table.headings), f"{name}:{table.line}", options, checks)
     for sheet in table.other_sheets:
         found.remark("not_imported", "sheet", f"'{sheet}' was not read; see --sheet", name)

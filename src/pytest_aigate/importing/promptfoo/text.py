@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_aigate.evaluators import patterns
+from pytest_aigate import patterns
 from pytest_aigate.importing.found import CannotImport
 from pytest_aigate.importing.promptfoo import js_regex
 from pytest_aigate.importing.promptfoo.cells import comma_separated
