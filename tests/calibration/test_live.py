@@ -102,6 +102,7 @@ def test_a_comparison_is_judged_in_both_orders(bench):
         ({"facts": "a", "rubric": "It is."}, [], "choose one with --check"),
         ({}, ["--check", "contains"], "not a check that asks a judge"),
         ({}, ["--check", "pairwise"], "cannot be compared"),
+        ({}, ["--pass-mark", "3"], "is for recorded verdicts"),
     ],
 )
 def test_a_bad_row_is_refused_before_any_call(bench, flaw, options, message):
@@ -110,23 +111,48 @@ def test_a_bad_row_is_refused_before_any_call(bench, flaw, options, message):
     assert message in outcome.output
 
 
+@pytest.mark.parametrize(
+    ("check", "absent"), [("faithfulness", "evidence"), ("answer_relevancy", "input")]
+)
+def test_a_row_that_lacks_what_its_check_reads_is_refused(bench, check, absent):
+    rows = labelled(human=("pass", "fail"), evidence=POLICY)
+    del rows[-1][absent]
+    outcome = calibrate(bench, rows, "--check", check)
+    assert (outcome.status, bench.requests) == (4, [])
+    assert f"rows.jsonl:6: `{absent}` is missing" in outcome.output
+
+
+def test_a_row_takes_the_rest_from_the_golden_case_of_its_id(bench):
+    expect = POLITE | {"reference": "Yes, please."}
+    bench.project.cases([{"id": "tea", "input": "Tea?", "expect": expect}])
+    calibrate(bench, [{"id": "tea", "output": "No.", "human": 2, "context": {"tenant": "a"}}])
+    assert bench.asked() == [{"request": "Tea?", "reference": "Yes, please.", "answer": "No."}]
+
+
+def test_peoples_scores_pass_from_the_rubrics_own_minimum(bench):
+    bench.says(grade(3))
+    rows = labelled(human=(3, 3), rubric={"criteria": "It is polite.", "min_score": 3})
+    found = calibrate(bench, rows)
+    assert (found["false_pass_rate"], found["false_fail_rate"]) == (None, 0)
+
+
 def test_an_outage_leaves_the_kept_calibration_alone(bench):
-    calibrate(bench, labelled())
+    calibrate(bench, labelled(**POLITE))
     kept = (bench.project.path / "gate.calibration.json").read_text()
     bench.answer = lambda _: Response("no such model", 404)
-    outcome = calibrate(bench, labelled("Please do.", "Never."))
+    outcome = calibrate(bench, labelled("Please do.", "Never.", **POLITE))
     assert (outcome.status, "HTTP 404" in outcome.output) == (1, True)
     usable = completion(grade(5))
     bench.answer = lambda r: usable if b"Please" in r.body else Response("gone", 404)
-    assert not calibrate(bench, labelled("Please do.", "Never."))["calibrated"]
+    assert not calibrate(bench, labelled("Please do.", "Never.", **POLITE))["calibrated"]
     assert (bench.project.path / "gate.calibration.json").read_text() == kept
 
 
 def test_the_judges_reasons_are_hidden_in_ci(bench, monkeypatch):
     bench.says(grade(5) | {"reason": "Ana's card ends in 42."})
-    assert "Ana's card" in json.dumps(calibrate(bench, labelled()))
+    assert "Ana's card" in json.dumps(calibrate(bench, labelled(**POLITE)))
     monkeypatch.setenv("CI", "true")
-    assert "Ana's card" not in json.dumps(calibrate(bench, labelled()))
+    assert "Ana's card" not in json.dumps(calibrate(bench, labelled(**POLITE)))
     assert "Ana" not in (bench.project.path / "gate.calibration.json").read_text()
 
 

@@ -20,8 +20,10 @@ from pytest_aigate.calling.together import together
 from pytest_aigate.errors import ApplicationError, ConfigError, EvaluatorError
 from pytest_aigate.evaluators.base import REFERENCE, Check, Expect, Sample
 from pytest_aigate.evaluators.result import CheckResult
+from pytest_aigate.golden.case import Case
 from pytest_aigate.judge import approvals
 from pytest_aigate.judge.base import Judged
+from pytest_aigate.judge.minimum import OverEvidence
 from pytest_aigate.judge.settings import judge_settings
 from pytest_aigate.models import Key
 from pytest_aigate.project import Project
@@ -75,7 +77,7 @@ class LiveCalibration:
         self._jobs, problems = [], []
         for row in rows:
             try:
-                self._jobs += [self._job(row)] if row.human else []
+                self._jobs += [self._job(self._with_its_case(row))] if row.human else []
             except (ValueError, ApplicationError) as error:
                 problems.append(f"{row.place}: {error}")
         refuse(problems)
@@ -84,15 +86,15 @@ class LiveCalibration:
         approvals.kept(project.settings)
         self.spending = Spending()
 
-    def _golden_checks(self) -> dict[str, dict[str, tuple[Any, str | None]]]:
+    def _golden_checks(self) -> dict[str, dict[str, tuple[Any, Case]]]:
         """By key and case id, for rows that do not say how they are to be judged."""
         project = self._project
-        found: dict[str, dict[str, tuple[Any, str | None]]] = {}
+        found: dict[str, dict[str, tuple[Any, Case]]] = {}
         has_cases = (project.root / project.settings.run.golden).exists()
         for case in project.golden if has_cases else ():
             for check in case.checks:
                 if isinstance(check.evaluator, Judged):
-                    found.setdefault(check.key, {})[case.id] = (check.expected, case.task_type)
+                    found.setdefault(check.key, {})[case.id] = (check.expected, case)
         return found
 
     def _implied_key(self, rows: Sequence[Row]) -> str:
@@ -123,26 +125,40 @@ class LiveCalibration:
             ]
         )
 
-    def _expectation(self, row: Row) -> tuple[Any, str | None]:
+    def _with_its_case(self, row: Row) -> Row:
+        """A row that has the id of a golden case need not repeat what the case says."""
+        _, case = self._written.get(self.check.key, {}).get(row.id, (None, None))
+        if case is None:
+            return row
+        of_the_case = {
+            "input": case.input,
+            REFERENCE.name: case.expect[REFERENCE],
+            "task_type": case.task_type,
+            "risk": case.risk,
+        }
+        absent = {name: each for name, each in of_the_case.items() if _field(row, name) is None}
+        return replace(row, texts=row.texts | absent)
+
+    def _expectation(self, row: Row) -> Any:
         """The option, else the row's own, else that of the golden set, else the check's default."""
-        key, task_type = self.check.key, _field(row, "task_type")
+        key = self.check.key
         written = self._rubric or _field(row, key)
         if written is None and (golden := self._written.get(key)):
             if row.id in golden:
-                return golden[row.id]
+                return golden[row.id][0]
             first, _ = next(iter(golden.values()))
             if all(expected == first for expected, _ in golden.values()):
-                return first, task_type
+                return first
         if written is None and key.endswith("facts"):
             raise ValueError(f"`{key}` is missing; list them in the row")
         value = True if written is None or str(written).lower() == "true" else written
         try:
-            return self._value.adapter.validate_python(value), task_type
+            return self._value.adapter.validate_python(value)
         except ValidationError as error:
             raise ValueError(f"{key}: {flaws(error, value)[0].message}") from None
 
     def _job(self, row: Row) -> _Job:
-        expected, task_type = self._expectation(row)
+        expected, task_type = self._expectation(row), _field(row, "task_type")
         reference = _field(row, REFERENCE.name)
         modifiers = {} if reference is None else {REFERENCE.name: as_text(reference)}
         expect = Expect((Check(self.check, expected, None, False),), modifiers)
@@ -153,6 +169,12 @@ class LiveCalibration:
         extras = {name: each for name in _OF_THE_REPLY if (each := _field(row, name)) is not None}
         if isinstance(extras.get("evidence"), str):
             extras["evidence"] = [extras["evidence"]]
+        if isinstance(expected, OverEvidence) and not expected.evidence:
+            has_tools = self.check.key == "faithfulness" and "tool_calls" in extras
+            if "evidence" not in extras and not has_tools:
+                raise ValueError("`evidence` is missing; add it, as [] if nothing was retrieved")
+        if self.check.key == "answer_relevancy" and _field(row, "input") is None:
+            raise ValueError("`input` is missing; add the question that was asked")
         tab, risk = Tab(row.id), str(_field(row, "risk") or "normal").strip().lower()
         samples = [
             Sample(
@@ -190,10 +212,15 @@ class LiveCalibration:
             result = CheckResult(outcome="error", message=str(error))
         self.spending.add(samples[0].tab.spending())
         passes = {"passed": True, "failed": False}.get(result.outcome)
-        verdicts = _verdicts(result, self._kind)
-        return replace(job.row, judge=verdicts, judge_passes=passes, reason=result.message)
+        return replace(
+            job.row,
+            judge=_verdicts(result, self._kind),
+            judge_passes=passes,
+            pass_mark=check.pass_mark(job.expected, samples[0].task_type, self._project.settings),
+            reason=result.message,
+        )
 
-    def keep(self, rows: Sequence[Row], pass_mark: float | None) -> list[approvals.Calibration]:
+    def keep(self, rows: Sequence[Row]) -> list[approvals.Calibration]:
         """One for each rubric among the rows that `run` returned, measured on its own rows.
 
         An outage says nothing about a judge's opinions, so it leaves an earlier result in place.
@@ -203,7 +230,7 @@ class LiveCalibration:
         for job, row in zip(self._jobs, rows, strict=True):
             subject = self.check.subject(job.expected, job.samples[0].task_type, settings)
             subjects.setdefault(subject, []).append(row)
-        measured = {subject: measure(its_rows, pass_mark) for subject, its_rows in subjects.items()}
+        measured = {subject: measure(its_rows) for subject, its_rows in subjects.items()}
         records = [
             approvals.Calibration(
                 subject=subject,

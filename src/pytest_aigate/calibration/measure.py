@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -99,11 +99,12 @@ class _Scale:
             return label
         return math.floor(label * self.steps + 0.5) / self.steps
 
-    def passes(self, label: Label) -> bool | None:
+    def passes(self, label: Label, row: Row) -> bool | None:
         if self.kind == "pass_fail":
             return None if label == "undecided" else label == "pass"
-        if isinstance(label, float) and self.pass_mark is not None:
-            return label >= self.pass_mark - _TOLERANCE
+        mark = self.pass_mark if row.pass_mark is None else row.pass_mark
+        if isinstance(label, float) and mark is not None:
+            return label >= mark - _TOLERANCE
         return None
 
 
@@ -159,7 +160,7 @@ def _on_one_scale(rows: Sequence[Row], pass_mark: float | None) -> tuple[_Scale,
         if kind == "pass_fail":
             human = ["pass" if each in (1.0, "pass") else "fail" for each in human]
         judge = [converted(row, each) for each in verdicts]
-        result.append(Row(row.id, row.place, human, judge, {}, row.judge_passes, row.reason))
+        result.append(replace(row, human=human, judge=judge))
     return _Scale(kind, pass_mark, 4 if max(people, default=0.0) <= 1 else 1), result
 
 
@@ -233,8 +234,8 @@ def _mistakes(judged: Sequence[tuple[Row, Label]], scale: _Scale) -> dict[str, f
     passed: dict[bool | None, list[bool | None]] = {True: [], False: [], None: []}
     for row, verdict in judged:
         truth = consensus(row.human)
-        by_judge = scale.passes(verdict) if row.judge_passes is None else row.judge_passes
-        passed[None if truth is None else scale.passes(truth)].append(by_judge)
+        by_judge = scale.passes(verdict, row) if row.judge_passes is None else row.judge_passes
+        passed[None if truth is None else scale.passes(truth, row)].append(by_judge)
     return {
         "false_pass_rate": _share([each is True for each in passed[False]]),
         "false_fail_rate": _share([each is False for each in passed[True]]),

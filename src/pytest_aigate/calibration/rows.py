@@ -45,6 +45,8 @@ class Row:
     """Its other columns."""
     judge_passes: bool | None = None
     """The check's own outcome, when it was judged now."""
+    pass_mark: float | None = None
+    """The score from which that check passes."""
     reason: str = ""
 
 
@@ -57,7 +59,10 @@ def read_rows(path: Path) -> list[Row]:
         try:
             row = _row(_by_column(written), place, str(line))
             if (first := rows.setdefault(row.id, row)) is not row:
-                raise ValueError(f"the id '{row.id}' is also at {first.place}; change one")
+                raise ValueError(
+                    f"the id '{row.id}' is also at {first.place}; "
+                    "change one, or put all raters' labels in one row"
+                )
         except ValueError as error:
             problems.append(f"{place}: {error}")
     refuse(problems)
@@ -116,6 +121,8 @@ def _by_column(written: object) -> dict[str, Any]:
     if not isinstance(written, dict):
         raise ValueError('not an object; write {"id": ..., "human": ..., "judge": ...}')
     found = {tables.column_name(key): value for key, value in written.items()}
+    if isinstance(found.get("context"), dict):  # a case's own context, which no judge may see
+        del found["context"]
     for alias in [each for each in found if each in _COLUMNS]:
         if _COLUMNS[alias] not in found:
             found[_COLUMNS[alias]] = found.pop(alias)

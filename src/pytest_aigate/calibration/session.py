@@ -31,12 +31,10 @@ def calibrate(
     pass_mark: float | None,
 ) -> Figures:
     """The figures, fit to print. Raises ConfigError, or RunStopped when the judge cannot go on."""
-    from pytest_aigate.calibration.live import LiveCalibration
-
     if rubric and key not in (None, "rubric"):
         raise ConfigError(f"--rubric goes with the rubric check, not with {key}; drop one option")
     rows = read_rows(path)
-    to_judge = [row for row in rows if live or (_has_texts(row) and not any(_recorded(row)))]
+    to_judge = [row for row in rows if live or (_has_texts(row) and not _has_verdict(row))]
     if not to_judge:
         why = "it has neither `judge` nor `output`; add the verdict, or the texts to judge"
         refuse([f"{row.place}: {why}" for row in rows if row.judge is None and row.human])
@@ -46,7 +44,19 @@ def calibrate(
         figures.notes.append(_RECORDED)
         return Privacy().masked(figures)
 
-    project = load_project()
+    if pass_mark is not None:
+        raise ConfigError(
+            "--pass-mark is for recorded verdicts; a row that is judged now passes from its "
+            "check's minimum, so set that in the row or the rubric"
+        )
+    return _judged_now(rows, to_judge, load_project(), key, rubric)
+
+
+def _judged_now(
+    rows: list[Row], to_judge: list[Row], project: Project, key: str | None, rubric: str | None
+) -> Figures:
+    from pytest_aigate.calibration.live import LiveCalibration
+
     privacy = project.privacy
     calibration = LiveCalibration(project, to_judge, key, rubric)
 
@@ -63,7 +73,7 @@ def calibrate(
         raise RunStopped("JUDGE_UNAVAILABLE", f"no row could be judged{shown(failed.reason)}")
 
     by_id = {row.id: row for row in judged}
-    figures = measure([by_id.get(row.id, row) for row in rows], pass_mark)
+    figures = measure([by_id.get(row.id, row) for row in rows])
     calls = counted(calibration.spending.calls.get("judge", 0), "call")
     cost = calibration.spending.cost.get("judge")
     figures.check = calibration.check.key
@@ -75,7 +85,7 @@ def calibrate(
     if any(row.human and row.id not in by_id for row in rows):
         figures.notes.append(f"{_RECORDED} --live judges every row.")
     else:
-        figures.kept = calibration.keep(judged, pass_mark)
+        figures.kept = calibration.keep(judged)
         name = calibration_path(project.settings).name
         figures.notes += [
             f"Kept in {name}: {each.subject} is {'' if each.calibrated else 'not '}calibrated. "
@@ -89,5 +99,5 @@ def _has_texts(row: Row) -> bool:
     return bool(row.human) and ("output" in row.texts or "output_a" in row.texts)
 
 
-def _recorded(row: Row) -> list[bool]:
-    return [each is not None for each in row.judge or ()]
+def _has_verdict(row: Row) -> bool:
+    return any(each is not None for each in row.judge or ())

@@ -13,6 +13,7 @@ from pytest_aigate.evaluators.base import Caveat, Evaluator, Sample
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.judge import approvals, prompts
 from pytest_aigate.judge.client import Judge, judges
+from pytest_aigate.judge.minimum import Minimum
 from pytest_aigate.judge.panel import Opinion, combined
 from pytest_aigate.judge.settings import JUDGE, judge_settings
 from pytest_aigate.models import Key
@@ -56,6 +57,10 @@ class Judged(Evaluator[E]):
             if len(table.members) > 1:
                 manifest["combine"] = table.combine
         return manifest
+
+    def pass_mark(self, expected: E, task_type: str | None, settings: Settings) -> float:
+        """The score from which this expectation passes."""
+        return expected.min if isinstance(expected, Minimum) else self.scale[1]
 
     def subject(self, expected: E, task_type: str | None, settings: Settings) -> str:
         """The name of what one calibration covers."""

@@ -122,7 +122,7 @@ class RubricCheck(Judged[ExpectedRubric]):
         dimensions = rubric.dimensions or {"": Dimension()}
         weighted = sum(each.weight * grades[key]["score"] for key, each in dimensions.items())
         score = round(weighted / sum(each.weight for each in dimensions.values()), 9)
-        minimum = expected.min_score or rubric.min_score
+        minimum = self.pass_mark(expected, sample.task_type, sample.resources.settings)
 
         issues = [each for each in reply["critical_issues"] if not _NO_ISSUE.fullmatch(each)]
         short = [key for key, d in dimensions.items() if grades[key]["score"] < (d.min_score or 0)]
@@ -165,6 +165,11 @@ class RubricCheck(Judged[ExpectedRubric]):
         named = {GENERAL: general()} | (settings[RUBRICS] or {})
         hashes: Any = {name: digest([each.text, each.model_dump()]) for name, each in named.items()}
         return super().manifest(settings) | {"rubrics": hashes}
+
+    def pass_mark(
+        self, expected: ExpectedRubric, task_type: str | None, settings: Settings
+    ) -> float:
+        return expected.min_score or chosen_rubric(expected, task_type, settings)[1].min_score
 
     def subject(self, expected: ExpectedRubric, task_type: str | None, settings: Settings) -> str:
         """Each named rubric is calibrated by itself, and all sentences together."""

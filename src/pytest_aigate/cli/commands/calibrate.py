@@ -21,7 +21,11 @@ from pytest_aigate.cli.common import (
 @click.option("--check", metavar="KEY", help="The judged check that the labels are about.")
 @click.option("--rubric", metavar="TEXT", help="A rubric's name, or a sentence, for every row.")
 @click.option("--live", is_flag=True, help="Judge every row now, even one that records a verdict.")
-@click.option("--pass-mark", type=float, help="The least passing score. Default: 4 of 5, 0.8 of 1.")
+@click.option(
+    "--pass-mark",
+    type=float,
+    help="The least recorded score that passes. Default: 4 of 5, 0.8 of 1.",
+)
 @config_option
 @profile_option
 @json_option
