@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from _harness import start_pytest
+
 APP = """
 def old(text): return text + " " + "lorem ipsum " * {words}
 def new(text): return text + " " + "ipsum lorem " * {words}
@@ -26,10 +28,7 @@ text = "show"
 SHARDS = 2
 
 
-def measure(folder: Path, label: str, *arguments: str) -> None:
-    process = subprocess.Popen(
-        [sys.executable, "-m", *arguments], cwd=folder, stdout=subprocess.DEVNULL
-    )
+def measure(label: str, process: subprocess.Popen) -> None:
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -55,10 +54,11 @@ def main() -> None:
         (folder / "gate.toml").write_text(CONFIG)
 
         def gate(label: str, *arguments: str) -> None:
-            measure(folder, label, "pytest", "-q", *arguments)
+            measure(label, start_pytest(folder, *arguments))
 
         def aigate(label: str, *arguments: str) -> None:
-            measure(folder, label, "pytest_aigate", *arguments)
+            command = [sys.executable, "-m", "pytest_aigate", *arguments]
+            measure(label, subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL))
 
         print(f"{'':<28}{'CPU s':>8}{'peak MB':>10}")
         for n in range(1, SHARDS + 1):

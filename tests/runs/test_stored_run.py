@@ -51,6 +51,15 @@ def test_the_run_in_progress_is_never_its_own_baseline(project, name, named):
     assert named in " ".join(run.output.split())
 
 
+def test_a_run_that_passed_is_resumed_against_the_baseline_that_it_had(project):
+    first = set_up(project).run().report["run_id"]
+    project.run(baseline="run:latest")
+
+    run = project.run("--aigate-resume", baseline="run:latest")
+
+    assert (run.verdict, baseline_run(run)) == ("PASS", first)
+
+
 def test_replies_are_scored_again_but_not_used_for_another_input(project):
     set_up(project).run()
     changed = cases(6)

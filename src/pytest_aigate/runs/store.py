@@ -69,12 +69,15 @@ def journals(root: Path) -> list[Path]:
 
 
 def latest_pass(root: Path) -> Path | None:
-    """Of the complete runs that ended in PASS, the one that started last."""
+    """Of the complete runs that ended in PASS, the one that started last.
+
+    One that is being resumed is passed over, so that it keeps the baseline that it began with.
+    """
     passed = [
         (start.started_at, path)
         for path in runs_folder(root).glob(f"*{SUFFIX}")
         if (start := heading(path)) and start.scope == "complete"
-        if (end := ending(path)) and end.verdict == "PASS"
+        if (end := ending(path)) and end.verdict == "PASS" and not is_going(path)
     ]
     return max(passed)[1] if passed else None
 
