@@ -2,7 +2,8 @@
 
     python bench/report_page.py [CASES]
 
-The run is a real one, over two recordings with evidence and a tool call in each reply.
+The run is a real one, over two recordings with evidence and a tool call in each reply. Their
+traces fill the room that the page has for them. The tab's CPU time is steadier on a busy machine.
 """
 
 import json
@@ -17,7 +18,7 @@ from _harness import answer_to, timed_pytest, write_cases
 from playwright.sync_api import sync_playwright
 
 SIDES = ("baseline", "candidate")
-PASSAGE = "Parcels leave the warehouse within two working days of the order. " * 3
+PASSAGE = "Parcels leave the warehouse within two working days of the order. " * 15
 PAINTED = "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -37,9 +38,17 @@ def write_project(folder, count):
 
 
 def visit(browser, path):
-    """Seconds until each step is on the screen, in a fresh tab."""
+    """Seconds until each step is on the screen in a fresh tab, and the tab's CPU seconds."""
     page, seconds = browser.new_page(), {}
     page.set_default_timeout(120_000)
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable")
+
+    def cpu():
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return next(each["value"] for each in metrics if each["name"] == "ProcessTime")
+
+    used = 0
     steps = {
         "open": (lambda: page.goto(path.as_uri()), ".case"),
         "open a case": (lambda: page.locator(".case > summary").first.click(), ".case-body"),
@@ -51,7 +60,8 @@ def visit(browser, path):
         act()
         page.wait_for_selector(result)
         page.evaluate(PAINTED)
-        seconds[name] = time.perf_counter() - started
+        elapsed, before, used = time.perf_counter() - started, used, cpu()
+        seconds[name] = elapsed, used - before
     page.close()
     return seconds
 
@@ -68,7 +78,8 @@ def main(count):
         visits = [visit(browser, path) for _ in range(3)]
         print(f"{count:,} cases, {path.stat().st_size / 2**20:.1f} MiB; medians of 3 visits:")
         for step in visits[0]:
-            print(f"  {step}: {statistics.median(each[step] for each in visits):.2f} s")
+            wall, cpu = map(statistics.median, zip(*(each[step] for each in visits), strict=True))
+            print(f"  {step}: {wall:.2f} s ({cpu:.2f} s of CPU)")
 
 
 if __name__ == "__main__":

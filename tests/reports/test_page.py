@@ -154,6 +154,8 @@ def test_a_large_run_keeps_its_urgent_traces_within_a_budget(project, show, monk
     expect(case).to_contain_text("Its trace is shortened.")
     expect(case).to_contain_text("a whole web page")
     expect(show("#cases?case=c299").locator(".notice")).to_contain_text("aigate show run c299")
+    shown.fill("#search", "web page")
+    expect(shown.locator("#unsearched")).to_contain_text("Not searched: the answers of 2")
 
 
 def test_the_page_follows_the_colour_scheme(project, show):

@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 from support import histories
 from support.reports import HARD, broken, recorded, write_reports
+from support.server import Response
 
 from pytest_aigate.calling.spending import Spending
 from pytest_aigate.plugin import progress
@@ -66,6 +67,18 @@ def test_a_pass_with_a_warning_does_not_claim_that_no_rule_is_breached():
     text = markdown.render(histories.gate([histories.case("FF")], config, among=20))
     assert "**No blocking rule is breached." in text
     assert "**WARNING** max_failures" in text
+
+
+def test_when_both_releases_fail_everything_the_cause_is_shown(project, serve):
+    url = serve(lambda request: Response({"detail": "no field `question`"}, 422)).url
+    project.config("[run]\nrepetitions = 1")
+    project.cases([{"id": f"c{n}", "input": "?", "expect": {"exact": "ok"}} for n in range(3)])
+    outcome = project.run(baseline=f"{url}/old", candidate=f"{url}/new")
+    summary = outcome.output.partition("aigate: ERROR")[2]
+    reports = [project.path / f"aigate-report/report.{kind}" for kind in ("md", "html")]
+    for text in (summary, *(each.read_text("utf-8") for each in reports)):
+        assert re.search(r"Commonest failure \(c0 and 2 more\): .*HTTP 422", text)
+    assert "Can detect" not in summary
 
 
 def test_users_text_cannot_drive_the_terminal_the_runner_or_xml(project, monkeypatch):

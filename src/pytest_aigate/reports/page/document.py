@@ -123,6 +123,7 @@ def _cases(report: Report) -> Html:
             tag(
                 "footer",
                 tag("span.muted", id="count", role="status"),
+                tag("span.muted", id="unsearched"),
                 tag("button", "Show more", id="more", type="button"),
             ),
             id="browser",

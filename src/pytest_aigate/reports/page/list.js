@@ -34,7 +34,8 @@ function gather(value, texts) {
 
 function searchable(row) {
   if (row.text === undefined) {
-    const { input, expected, pairs = [] } = resultOf(row) ?? {};
+    const result = resultOf(row), { input, expected, pairs = [] } = result ?? {};
+    row.untraced = !result && !report.hidden && !row.hidden;
     const runs = pairs.flatMap((pair) => SIDES.map((side) => pair[side] ?? {}));
     const replies = runs.flatMap((run) => run.replies ?? []);
     const results = [...runs.flatMap((run) => run.checks ?? []), ...pairs.flatMap((pair) => pair.comparisons ?? [])];
@@ -98,6 +99,9 @@ function applyFilters(onlyId) {
     (!change || changesOf(row).includes(change)) &&
     (!component || row.component === component) &&
     words.every((word) => searchable(row).includes(word)));
+  const untraced = words.length && !onlyId ? rows.filter((row) => row.untraced).length : 0;
+  byId("unsearched").textContent = !untraced ? ""
+    : `Not searched: the answers of ${untraced.toLocaleString("en")} of the cases, which are not on this page.`;
   byId("list").replaceChildren();
   return showMore(FIRST_PAGE);
 }
