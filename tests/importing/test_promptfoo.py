@@ -251,7 +251,9 @@ def test_patterns_find_what_they_do_in_javascript(pattern, found_in, not_in):
     assert patterns.search(translate(pattern), not_in) is None
 
 
-@pytest.mark.parametrize("pattern", [r"\p{L}", r"\Aa", "a++", "(?P<n>a)", "[😀]", r"(a)+\1"])
+@pytest.mark.parametrize(
+    "pattern", [r"\p{L}", r"\Aa", "a++", "(?P<n>a)", "[😀]", r"(a)+\1", "(?<!a)?"]
+)
 def test_patterns_that_javascript_reads_otherwise_are_refused(pattern):
     with pytest.raises(CannotImport):
         translate(pattern)

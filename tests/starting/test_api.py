@@ -117,7 +117,8 @@ def test_an_ordinary_test_uses_its_conftests_checks_and_fails_at_its_own_line(pr
             key, expects = "max_words", int
 
             async def evaluate(self, expected, sample):
-                return CheckResult.of("too long" if len(sample.reply.output.split()) > expected else None)
+                words = len(sample.reply.output.split())
+                return CheckResult.of("too long" if words > expected else None)
 
         def pytest_aigate_evaluators(): return [Brief()]
         """,

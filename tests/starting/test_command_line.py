@@ -43,7 +43,7 @@ def parse(words):
 @pytest.mark.parametrize("path", COMMANDS, ids=" ".join)
 def test_help_has_an_example_that_the_command_takes(project, path):
     done = project.aigate(*path, "--help")
-    examples = re.findall(r"(?m)^ {4}(?:\w+=\S+ )*aigate (.*)", done.output)
+    examples = re.findall(r"(?m)^ +(?:\w+=\S+ )*aigate (.*)", done.output)
     shown = [parse(shlex.split(each, comments=True)) for each in examples]
     assert done.status == 0
     assert any(each[: len(path)] == path for each in shown)

@@ -48,6 +48,10 @@ def test_in_a_project_with_tests_of_its_own(project, golden_is_taken):
     own = project.run()
     assert (own.status, own.report, "1 passed" in own.output) == (0, None, True)
     assert project.run(*passing).verdict == "PASS"
+    settings = json.loads((project.path / ".vscode/settings.json").read_text())
+    found = project.run("--collect-only", *settings["python.testing.pytestArgs"])
+    assert "4 tests collected" in found.output
+    assert project.run("--aigate-require-verdict").verdict == "PASS"  # as the workflow runs it
 
 
 def test_cases_that_are_there_get_no_demo_beside_them(project):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,10 +13,10 @@ from pytest_aigate import schemas
 from pytest_aigate.config.locate import CONFIG_NAME, golden_folder
 from pytest_aigate.extensions import Extensions
 from pytest_aigate.golden.golden_set import case_files, read_files, shown_path
+from pytest_aigate.pytest_settings import listed_paths
 
 _WORKFLOW = ".github/workflows/ai-quality-gate.yml"
 _SPARE_FOLDER = "aigate-cases"
-_PYTEST_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def starter(root: Path, extensions: Extensions, *, github: bool) -> Starter:
         ]
     for name, text in schemas.schema_files(extensions).items():
         texts[(schemas.FOLDER / name).as_posix()] = text
-    texts[".vscode/settings.json"] = _vscode_settings(shown_path(golden, root))
+    texts[".vscode/settings.json"] = _vscode_settings(root, golden)
     if github:
         texts[_WORKFLOW] = (files("pytest_aigate.reports") / "workflow.yml").read_text("utf-8")
     return Starter(texts, steps)
@@ -67,21 +68,23 @@ def _holds_cases(folder: Path) -> bool:
     return any(looks_like_one.search(content) for _, content in read_files(case_files(folder)))
 
 
+def _paths_to_test(root: Path, golden: Path) -> list[str]:
+    """Empty if a bare `pytest` finds the cases. With `testpaths` set, it may not."""
+    paths = listed_paths(root, "testpaths")
+    is_found = not paths or any(golden.is_relative_to(root / each) for each in paths)
+    return [] if is_found else [*paths, shown_path(golden, root)]
+
+
 def _pytest(root: Path, golden: Path) -> str:
-    """With `testpaths` set, a bare `pytest` would run the project's own tests and not the gate."""
-    configs = (root / f"{dot}{name}" for name in _PYTEST_CONFIGS for dot in ("", "."))
-    narrowed = any(
-        re.search(rb"(?m)^\s*testpaths\s*[=:]", path.read_bytes())
-        for path in configs
-        if path.is_file()
-    )
-    return f"pytest {shown_path(golden, root)}" if narrowed else "pytest"
+    return shlex.join(["pytest", *_paths_to_test(root, golden)[-1:]])
 
 
-def _vscode_settings(golden: str) -> str:
-    schema = f"./{(schemas.FOLDER / schemas.CASES_FILE).as_posix()}"
-    settings = {
+def _vscode_settings(root: Path, golden: Path) -> str:
+    schema, folder = (schemas.FOLDER / schemas.CASES_FILE).as_posix(), shown_path(golden, root)
+    settings: dict[str, object] = {
         "python.testing.pytestEnabled": True,
-        "yaml.schemas": {schema: [f"{golden}/**/*.yaml", f"{golden}/**/*.yml"]},
+        "yaml.schemas": {f"./{schema}": [f"{folder}/**/*.yaml", f"{folder}/**/*.yml"]},
     }
+    if paths := _paths_to_test(root, golden):
+        settings["python.testing.pytestArgs"] = [f"--override-ini=testpaths={shlex.join(paths)}"]
     return json.dumps(settings, indent=2) + "\n"

@@ -33,6 +33,7 @@ def translate(pattern: str) -> str:
     is_ascii = not _ASCII_ONLY.isdisjoint(_IN_SET.findall(pattern))
     repeats_a_group = re.search(r"\)[*+{]", pattern) is not None
     parts, before_kind, before = [], None, ""
+    open_groups: list[str] = []
     for kind, token in tokens:
         if kind == "repeat":
             if before in _UNREPEATABLE or before_kind in ("repeat", "group"):
@@ -52,6 +53,10 @@ def translate(pattern: str) -> str:
         else:
             parts.append(_OTHERS.get(token, token))
         before_kind, before = kind, token
+        if kind == "group":
+            open_groups.append(token)
+        elif token == ")" and open_groups and open_groups.pop() in ("(?<=", "(?<!"):
+            before = ""  # a look-behind cannot be repeated
     return "(?a)" * is_ascii + "".join(parts)
 
 
