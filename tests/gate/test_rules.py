@@ -171,6 +171,23 @@ def test_a_tag_in_another_spelling_does_not_slip_past_its_rules():
     assert gate(cases, config + "Legal_Review.max_failures = 0").verdict == "FAIL"
 
 
+def test_rules_on_a_dataset_that_was_not_fetched_are_listed_as_not_checked():
+    config = """
+        waivers = [{case = "elsewhere", reason = "known", until = 2999-01-01}]
+        [gate]
+        min_quality = 4
+        min_composite = 1
+        weights = {pass_rate = 1, quality = 1}
+        slices.legal.max_failures = 0
+    """
+    report = gate([case()], config, whole=False, metrics=[ADDED["exact"]])
+    assert (report.verdict, outcome(report, "min_composite").actual) == ("PASS", 1)
+    assert report.not_checked == [
+        "min_quality on all: no case of this run has quality",
+        "max_failures on legal: this run leaves it out",
+    ]
+
+
 def test_a_real_rise_in_cost_that_may_be_within_the_margin_needs_review():
     draw = random.Random(1)
     cases = [measured("cost", [1, 1], [draw.gauss(1.25, 0.4), 1.25]) for _ in range(20)]

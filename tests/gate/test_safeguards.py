@@ -131,6 +131,13 @@ def test_two_broken_releases_do_not_agree_their_way_to_a_pass():
     assert gate([]).reason == "NO_CASES"
 
 
+def test_a_hollow_run_names_its_cases_and_says_so_once():
+    assert gate([case("FFF")] * 2).blocking_cases == {"c000", "c001"}
+    assert len(gate([case("FFF")] * 4, among=5).blocking_cases) == 4
+    report = gate([case().lost()] * 2, "gate.max_cost = 1")
+    assert (breaches(report), report.reason) == ({"missing_case": "ERROR"}, "MISSING_CASES")
+
+
 def test_a_failure_in_a_dropped_pair_counts_but_an_evaluators_error_does_not():
     def verdict(result):
         pairs = [Pair(stage="dropped", candidate=run(check(result))), *case().result.pairs]

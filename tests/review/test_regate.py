@@ -23,6 +23,15 @@ def test_another_policy_makes_no_call_and_leaves_the_stored_run_alone(shop, tmp_
     assert len(shop.journals()) == 1
 
 
+@pytest.mark.parametrize(("trial", "shown"), [("", False), ('report.text = "show"', True)])
+def test_a_trial_policy_does_not_uncover_hidden_text(shop, trial, shown):
+    shop.config('report.text = "hide"')
+    shop.gate(new={"q0": "rude"})
+    again = shop.aigate("regate", "last", "--config", shop.write("trial.toml", trial))
+    written = [each.read_text() for each in (shop.path / "aigate-report").glob("report.*")]
+    assert any("It is rude" in each for each in (again.output, *written)) == shown
+
+
 def test_the_same_policy_gives_the_same_report(shop):
     first = shop.gate(new=RUDE | {"q1": "unsure"}).report
     again = json.loads(shop.aigate("regate", first["run_id"], "--json").output)

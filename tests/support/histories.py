@@ -122,7 +122,9 @@ def compared(*winners, **info):
     return of_pairs(pairs, **{"checks": (), "metrics": metrics} | info)
 
 
-def ledger_of(cases, config="", *, among=0, baseline=True, stored=(), to_break=9, **start):
+def ledger_of(
+    cases, config="", *, among=0, baseline=True, stored=(), to_break=9, whole=True, **start
+):
     """`among` fills the run up with passing cases. `stored` names the recorded sides."""
     cases = [*cases, *[case()] * (among - len(cases))]
     cases = [each if each.info.id else each.named(f"c{n:03}") for n, each in enumerate(cases)]
@@ -131,7 +133,7 @@ def ledger_of(cases, config="", *, among=0, baseline=True, stored=(), to_break=9
         path = Path(folder, "gate.toml")
         path.write_text(textwrap.dedent(config))
         settings = load_settings(path, {})
-    policy = read_policy(settings, CORE_METRICS | ADDED, infos, infos, TODAY)
+    policy = read_policy(settings, CORE_METRICS | ADDED, infos, infos, TODAY, whole=whole)
     setup = Setup(to_break=to_break, confirm=settings.run.confirm)
     fields = {"run_id": "run", "started_at": NOW, "metrics": list(ADDED.values())} | start
     ledger = Ledger(RunStart(setup=setup, policy=policy, cases=infos, **fields))

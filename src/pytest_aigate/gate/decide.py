@@ -8,13 +8,14 @@ from pytest_aigate.gate.policy import in_slices
 from pytest_aigate.gate.records import Decision, Verdict
 from pytest_aigate.gate.report import ReleaseReport, Report, RuleResult
 from pytest_aigate.gate.rules import Rulebook
-from pytest_aigate.gate.safeguards import safeguards
+from pytest_aigate.gate.safeguards import NO_RESULT, safeguards
 from pytest_aigate.gate.slices import case_report, slice_report
 from pytest_aigate.releases.base import SIDES, Side
 from pytest_aigate.running.runner import FAIL_FAST
 from pytest_aigate.text import digest, listed
 
 _BY_SERIOUSNESS = ("FAIL", "ERROR", "NEEDS_REVIEW", "WARNING")
+_NO_DATA = ("MISSING_CASES", "METRIC_MISSING")
 _WHAT_WAS_REVIEWED = {"rule", "slice", "threshold", "message", "cases"}
 _VOIDS_RESULTS = {
     "BAD_CONFIGURATION",
@@ -94,6 +95,8 @@ def _reviewed(result: RuleResult, run_id: str, decisions: dict[str, Decision]) -
 
 def _violations(ledger: Ledger, results: list[RuleResult]) -> list[RuleResult]:
     found = [each for each in results if each.verdict != "PASS"]
+    if not any(map(ledger.finished, ledger.cases)):  # each rule would only say so again
+        found = [each for each in found if each.reason not in _NO_DATA or each.rule == NO_RESULT]
     stops = {stop.reason: stop for stop in reversed(ledger.stops)}
     if stops:  # the stop explains the missing cases; only what fails regardless is news
         void = stops.keys() & _VOIDS_RESULTS
@@ -107,7 +110,7 @@ def _violations(ledger: Ledger, results: list[RuleResult]) -> list[RuleResult]:
         for s in reversed(stops.values())
     ]
     # A cause, such as a judge's outage, comes before the missing cases that follow from it.
-    follows = ("MISSING_CASES", "METRIC_MISSING", "NOTHING_PASSED")
+    follows = (*_NO_DATA, "NOTHING_PASSED")
     return sorted(
         found,
         key=lambda each: (

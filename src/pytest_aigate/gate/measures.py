@@ -76,7 +76,7 @@ class Measures:
         parts = [
             (self.metrics[name], weight, series)
             for name, weight in self.weights.items()
-            if (series := self.series(self.metrics[name], side))
+            if name in self.metrics and (series := self.series(self.metrics[name], side))
         ]
         names = dict.fromkeys(name for _, _, series in parts for name in series)
         total = sum(weight for _, weight, _ in parts)

@@ -115,9 +115,14 @@ def read_policy(
     selected: Sequence[CaseInfo],
     today: date,
     inactive_ids: Collection[str] = (),
+    *,
+    whole: bool = True,
 ) -> Policy:
-    """`golden` has every approved case, and `selected` those of this run."""
-    reader = _Reader(settings, metrics, golden, selected)
+    """`golden` has every approved case, and `selected` those of this run.
+
+    If `golden` is not `whole`, a rule or waiver on something unknown may be about the rest.
+    """
+    reader = _Reader(settings, metrics, golden, selected, whole)
     policy = reader.read()
     reader.read_waivers(policy, today, inactive_ids)
     if reader.problems:
@@ -132,10 +137,11 @@ class _Reader:
         metrics: Mapping[str, Metric],
         golden: Sequence[CaseInfo],
         selected: Sequence[CaseInfo],
+        whole: bool,
     ) -> None:
         self._settings, self._metrics, self._keys = settings, metrics, rule_keys(metrics)
         self._golden, self._selected = slices_of(golden), slices_of(selected)
-        self._policy = Policy()
+        self._whole, self._policy = whole, Policy()
         self.problems: list[str] = []
 
     def _problem(self, path: KeyPath, message: str) -> None:
@@ -159,7 +165,7 @@ class _Reader:
                 self._problem(path, "rules over all cases go directly under [gate]")
             elif name == EVERY_TAG:
                 self._add(rules, path, [tag for tag in tags if tag not in slices])
-            elif name in tags:
+            elif name in tags or not self._whole:
                 self._add(rules, path, [name])
                 self._refuse_other_spellings(name, slices, path)
             elif any(rule is not False for rule in rules.values()):
@@ -195,7 +201,7 @@ class _Reader:
             path = ("gate", "weights", name)
             if name not in usable:
                 self._problem(path, f"not a mean on a fixed scale; {suggestion(name, usable)}")
-            elif not any(produces(case, name) for case in self._golden[ALL]):
+            elif self._whole and not any(produces(case, name) for case in self._golden[ALL]):
                 self._problem(path, "no case has a check that produces it; add one or remove it")
 
     def _add(self, table: dict[str, Any], path: KeyPath, slices: list[str]) -> None:
@@ -254,7 +260,7 @@ class _Reader:
             self._policy.not_checked.append(
                 f'{key} on "*": there is no tag without a table of its own'
             )
-        elif not any(self._measurable(metric, self._golden[name]) for name in slices):
+        elif self._whole and not any(self._measurable(metric, self._golden[n]) for n in slices):
             self._problem(path, self._why_unmeasurable(metric))
             return
         for name in slices:
@@ -302,7 +308,7 @@ class _Reader:
         cases = {case.id: case for case in self._golden[ALL]} if waivers else {}
         for index, waiver in enumerate(waivers):
             case = cases.get(waiver.case)
-            if case is None and waiver.case not in inactive_ids:
+            if case is None and self._whole and waiver.case not in inactive_ids:
                 message = f"there is no case '{waiver.case}'; {suggestion(waiver.case, cases)}"
                 self._problem(("waivers", index, "case"), message)
             elif case and waiver.check is not None and waiver.check not in case.checks:

@@ -86,8 +86,9 @@ class Rulebook:
 
     def _parts(self, rule: Rule) -> list[str]:
         """The metrics that it reads."""
-        is_composite = rule.metric == COMPOSITE.name
-        return list(self.ledger.start.policy.weights) if is_composite else [rule.metric]
+        if rule.metric != COMPOSITE.name:
+            return [rule.metric]
+        return [name for name in self.ledger.start.policy.weights if name in self.ledger.metrics]
 
     def _measured(self, names: list[str], views: Sequence[View]) -> bool:
         sources = [self.ledger.metrics[name].source for name in names]
@@ -173,7 +174,7 @@ class Rulebook:
         if "ERROR" in (against.verdict, towards.verdict):
             return against if against.verdict == "ERROR" else towards
         message = f"{counted(len(doubtful), 'undecided case')} could change the outcome"
-        message = message if plain.verdict == "ERROR" else f"{plain.message}; {message}"
+        message += f"; at worst, {against.message}"
         return Finding("NEEDS_REVIEW", plain.actual, message, doubtful)
 
     def _allowing_for_missing(self, rule: Rule, views: list[View]) -> Finding:

@@ -12,9 +12,11 @@ from pytest_aigate.gate.report import RuleResult
 from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.gate.statistics import sign_test
 from pytest_aigate.gate.summary import Summary
+from pytest_aigate.gate.view import View
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.text import counted, listed
 
+NO_RESULT = "missing_case"
 HIGH_RISK_ALPHA = 0.001
 UNCHECKED_ALPHA = 0.005
 SUSPICIOUS_BASELINE = 0.25
@@ -69,7 +71,7 @@ def _breaches(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult]:
         and (_is_guarded(each, book) or (each.missing and each.info.risk == "high"))
     ]
     message = "with a hard check or high risk could not be finished"
-    yield from _over_cases("missing_case", "ERROR", vital, message, "MISSING_CASES")
+    yield from _over_cases(NO_RESULT, "ERROR", vital, message, "MISSING_CASES")
     yield from _unchecked(cases)
     yield from _hollow_run(book, cases)
     for caveat in book.ledger.start.caveats:
@@ -135,8 +137,9 @@ def _idle_throughout(cases: Sequence[Summary]) -> list[str]:
 def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult]:
     """Two broken releases must not agree their way to PASS, nor may a run that checked nothing."""
 
-    def error(rule: str, reason: str, message: str) -> RuleResult:
-        return RuleResult(rule=rule, verdict="ERROR", reason=reason, message=message)
+    def error(rule: str, reason: str, message: str, views: Sequence[View] = ()) -> RuleResult:
+        names = [view.info.id for view in views]
+        return RuleResult(rule=rule, verdict="ERROR", reason=reason, message=message, cases=names)
 
     ledger = book.ledger
     if not book.slices[ALL]:
@@ -146,12 +149,12 @@ def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult
     finished = [view for view in views if not view.missing]
     scored = [view for view in finished if "pass_rate" in view.candidate.values] or finished
     if cases and not finished:
-        yield error("missing_case", "MISSING_CASES", "no case could be finished")
+        yield error(NO_RESULT, "MISSING_CASES", "no case could be finished", views)
     elif cases and not any(
         v.candidate.passed or (v.baseline and v.baseline.passed) for v in scored
     ):
         message = "no run of any release passed; check the releases and the cases"
-        yield error("nothing_passed", "NOTHING_PASSED", message)
+        yield error("nothing_passed", "NOTHING_PASSED", message, scored)
     elif ledger.has_baseline and "min_pass_rate" not in ledger.start.policy.set_keys:
         views = [view for each in cases if (view := each.doubts[0] if each.doubts else each.ruled)]
         rate = Measures(views, ledger.metrics).value(ledger.metrics["pass_rate"], "baseline")
@@ -162,6 +165,7 @@ def _hollow_run(book: Rulebook, cases: Sequence[Summary]) -> Iterator[RuleResult
                 actual=rate,
                 threshold=SUSPICIOUS_BASELINE,
                 default=True,
+                cases=[view.info.id for view in scored if not view.candidate.passed],
                 message=f"the baseline passes only {percent(rate)}, so something that both "
                 "releases need may be down; if that is normal, set min_pass_rate",
             )

@@ -83,12 +83,9 @@ def _policy(start: RunStart, project: Project) -> Policy:
         known = [m for each in evaluators for m in (each.score_metric, *each.all_metrics)]
         known += [*project.metrics.values(), *start.metrics, *CORE_METRICS.values()]
         metrics = {metric.name: metric for metric in known}
-        policy = read_policy(
+        return read_policy(
             settings, metrics, list(golden.values()), start.cases, project.today, inactive
         )
-        produced = CORE_METRICS.keys() | {metric.name for metric in start.metrics}
-        policy.weights = {name: each for name, each in policy.weights.items() if name in produced}
-        return policy
 
     try:
         return read(stored, set())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,17 @@ def writing() -> Iterator[None]:
         yield
     except OSError as error:
         raise ConfigError(f"{error.filename or 'the run'}: {error.strerror}") from None
+
+
+def ran_with_text_hidden(start: RunStart) -> bool:
+    """A file that only tries out other rules must not uncover what the run's own settings hid."""
+    try:
+        tables = tomllib.loads(start.setup.config)
+        layers = (tables.get("profiles", {}).get(start.setup.profile, {}), tables)
+        written = [each.get("report", {}).get("text") for each in layers]
+        return next(filter(None, written), "auto").lower() not in ("auto", "show")
+    except (ValueError, AttributeError):
+        return True
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def open_run(
 ) -> StoredRun:
     """With no `profile`, the run's own, if the configuration has one of that name."""
     from pytest_aigate.config.source import Source
-    from pytest_aigate.review.stored_run import StoredRun
+    from pytest_aigate.review.stored_run import StoredRun, ran_with_text_hidden
     from pytest_aigate.runs.journal import read_journal, runs_folder
     from pytest_aigate.runs.store import find_run
 
@@ -44,6 +44,8 @@ def open_run(
         if isinstance(profiles, dict) and start.setup.profile in profiles:
             profile = start.setup.profile
     project = load_project(config, profile or None)
+    if config and "text" not in project.settings.tables.report.model_fields_set:
+        project.privacy.hides_text |= ran_with_text_hidden(start)
     return StoredRun(journal, start, entries, project, report_dir or root / "aigate-report")
 
 
