@@ -1,9 +1,8 @@
-"""Times filling the history and asking it for trends, on SQLite and on PostgreSQL.
+"""Times trend queries on a history of many runs, in SQLite and in PostgreSQL.
 
     python bench/history.py [--runs 200] [--cases 2000]
 
-One real run makes a journal, which is copied with a new id and time for each run. Reading a
-journal is the same work for both databases, so it is done and timed once.
+One real run makes a journal. It is read once, and its rows are stored under each run's id.
 """
 
 import argparse
@@ -16,8 +15,12 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
+
+from _harness import timed_pytest, write_cases
 
 from pytest_aigate.cli.common import load_project
 from pytest_aigate.history import filling
@@ -29,48 +32,54 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.postgres import find_programs, running_postgres
 
 
-def make_journals(root, runs, cases):
-    chance = random.Random(1)
-    golden = [
-        {"id": f"case-{n}", "tags": [f"tag-{n % 10}"], "input": "?", "expect": {"exact": "yes"}}
-        for n in range(cases)
-    ]
-    (root / "golden").mkdir()
-    (root / "golden/cases.yaml").write_text(json.dumps(golden))
-    (root / "gate.toml").write_text("[run]\nconfirm = false\n")
-    for name in ("baseline", "candidate"):
-        rows = (
-            {"case_id": case["id"], "output": "yes" if chance.random() < 0.95 else "no"}
-            for case in golden * 2
-        )
-        (root / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    releases = [f"--aigate-{name}=recorded:{name}.jsonl" for name in ("baseline", "candidate")]
-    subprocess.run([sys.executable, "-m", "pytest", *releases], cwd=root, capture_output=True)
-    (original,) = root.glob(".aigate/runs/*.jsonl")
-    first, rest = original.read_text().split("\n", 1)
-    original.unlink()
-    for number in range(runs):
-        started = (datetime.now(UTC) - timedelta(hours=runs - number)).isoformat()
-        start = json.loads(first) | {"run_id": f"run-{number}", "started_at": started}
-        original.with_stem(start["run_id"]).write_text(f"{json.dumps(start)}\n{rest}")
-    return list(filling.identify(root.glob(".aigate/runs/*.jsonl")))
+def make_journal(root, cases):
+    """Each release gets one answer in twenty wrong, so about a fifth of the cases flake."""
+    write_cases(root, cases)
+    (root / "gate.toml").write_text('[run]\nconfirm = false\n[history]\nurl = "${URL}"\n')
+    chance, sides = random.Random(1), ("baseline", "candidate")
+    for side in sides:
+        with (root / f"{side}.jsonl").open("w") as file:
+            for n in [*range(cases)] * 2:
+                output = f"Order {n} has shipped." if chance.random() < 0.95 else "Sorry."
+                print(json.dumps({"case_id": f"order-{n}", "output": output}), file=file)
+    timed_pytest(root, *(f"--aigate-{side}=recorded:{side}.jsonl" for side in sides))
+    return next(filling.identify(root.glob(".aigate/runs/*.jsonl")))
 
 
-def seconds(action, *args):
-    started = time.perf_counter()
-    action(*args)
-    return time.perf_counter() - started
+def store_copies(database, journal, rows, count):
+    for n in range(count):
+        copy = {"run_id": f"run-{n}", "started_at": rows.run.started_at - timedelta(hours=n)}
+        run = rows.run.model_copy(update=copy)
+        filling.store(database, replace(journal, origin=run.run_id), replace(rows, run=run))
 
 
-def median(action, *args):
-    return statistics.median(seconds(action, *args) for _ in range(5))
+def show(label, action, times=5):
+    seconds = []
+    for _ in range(times):
+        started = time.perf_counter()
+        action()
+        seconds.append(time.perf_counter() - started)
+    print(f"  {label:32}{statistics.median(seconds):8.3f} s", flush=True)
 
 
-def aigate(root, url, *args):
-    command = [sys.executable, "-m", "pytest_aigate", *args]
-    subprocess.run(
-        command, cwd=root, env=os.environ | {"URL": url}, check=True, capture_output=True
-    )
+def measure(root, journal, runs):
+    project = load_project(root / "gate.toml")
+    read = partial(summarise, journal.path, project.privacy)
+    show("reading one journal", read, times=1)
+    with closing(Database(project)) as database:
+        show(f"storing {runs} runs", partial(store_copies, database, journal, read(), runs), 1)
+        history = History(database, limit=runs)
+        assert len(history.case_trend("order-1")) == len(history.slice_trends()["all"]) == runs
+        assert history.flakiest()
+        show("list of runs", history.runs)
+        show("trend of one slice", partial(history.slice_trends, "pass_rate", "slice-1"))
+        show("trends of all slices", history.slice_trends)
+        show("trend of one case", partial(history.case_trend, "order-1"))
+        show("flakiest cases", history.flakiest)
+    for option in ("--case=order-1", "--slice=slice-1"):
+        command = [sys.executable, "-m", "pytest_aigate", "history", f"--limit={runs}", option]
+        whole = partial(subprocess.run, command, cwd=root, check=True, capture_output=True)
+        show(f"`aigate history {option.partition('=')[0]}`", whole, times=3)
 
 
 def main():
@@ -80,50 +89,14 @@ def main():
     size = parser.parse_args()
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        journals = make_journals(root, size.runs, size.cases)
-        (root / "gate.toml").write_text('[history]\nurl = "${URL}"\n')
+        journal = make_journal(root, size.cases)
         urls = {"SQLite": "sqlite:///team.sqlite"}
         if programs := find_programs():
             urls["PostgreSQL"] = stack.enter_context(running_postgres(programs)).new_database()
-        databases = {}
         for name, url in urls.items():
+            print(f"{name}, {size.runs} runs of {size.cases:,} cases")
             os.environ["URL"] = url
-            project = load_project(root / "gate.toml")
-            databases[name] = stack.enter_context(closing(Database(project)))
-
-        reading, storing = 0.0, dict.fromkeys(urls, 0.0)
-        for journal in journals:
-            started = time.process_time()
-            rows = summarise(journal.path, project.privacy)
-            reading += time.process_time() - started
-            for name, database in databases.items():
-                storing[name] += seconds(filling.store, database, journal, rows)
-        print(f"{size.runs} runs of {size.cases} cases; reading the journals: {reading:.1f} CPU s")
-
-        for name, database in databases.items():
-            history, limit = History(database, limit=size.runs), f"--limit={size.runs}"
-            assert (
-                len(history.case_trend("case-1")) == len(history.slice_trends()["all"]) == size.runs
-            )
-            print(f"{name}\n  {'storing them':32}{storing[name]:8.3f} s")
-            for label, *action in (
-                ("list of runs", history.runs),
-                ("trend of one slice", history.slice_trends, "pass_rate", "tag-1"),
-                ("trends of all slices", history.slice_trends),
-                ("trend of one case", history.case_trend, "case-1"),
-                ("flakiest cases", history.flakiest),
-                (
-                    "`aigate history --case`",
-                    aigate,
-                    root,
-                    urls[name],
-                    "history",
-                    limit,
-                    "--case=case-1",
-                ),
-                ("`aigate publish`, nothing new", aigate, root, urls[name], "publish"),
-            ):
-                print(f"  {label:32}{median(*action):8.3f} s")
+            measure(root, journal, size.runs)
 
 
 if __name__ == "__main__":

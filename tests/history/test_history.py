@@ -1,6 +1,11 @@
 """`aigate history` on the local database, which mirrors the journals."""
 
 import json
+import random
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -100,6 +105,29 @@ def test_an_unreadable_journal_does_not_hide_the_others(shop, content):
 
     assert shop.verdicts() == [("one", "PASS")]
     assert ("bad.jsonl" in outcome.output) == bool(content)
+
+
+def test_no_damaged_value_in_a_journal_hides_the_others(shop):
+    shop.run("one", login=MIXED)
+    text, chance = shop.journal("one").read_text(), random.Random(1)
+    values = list(re.finditer(r'(?<=":)(?:"[^"\\]*"|[\d.]+|true|false|null)', text))
+    for n in range(60):
+        start, end = chance.choice(values).span()
+        value = chance.choice(["null", "-1", "1e308", "NaN", '""', '"all"', '"a\\u0000"', "[]"])
+        damaged = text[:start] + value + text[end:]
+        shop.journal(f"bad-{n}").write_text(damaged.replace('"one"', f'"bad-{n}"', 1))
+
+    assert ("one", "FAIL") in shop.verdicts("--limit=100")
+
+
+def test_a_database_of_the_first_schema_still_opens(shop):
+    with closing(sqlite3.connect(shop.project.path / "team.sqlite")) as connection:
+        connection.executescript(Path(__file__).with_name("schema-0001.sql").read_text())
+    shop.config('[history]\nurl = "sqlite:///team.sqlite"')
+
+    assert shop.verdicts() == [("sample", "FAIL")]
+    assert shop.history("--slice=all")["trend"][0]["candidate"] == 0.25
+    assert shop.history("--flaky")["flaky"] == [{"id": "login", "flaked": 1, "runs": 1}]
 
 
 def test_a_journal_that_cannot_be_opened_does_not_hide_the_others(shop):

@@ -18,6 +18,7 @@ from pytest_aigate.history.summary import Rows, summarise
 from pytest_aigate.history.tables import cases, runs, slices
 from pytest_aigate.runs.journal import HEAD_BYTES
 from pytest_aigate.runs.store import heading
+from pytest_aigate.text import describe
 
 _IDENTIFYING_BYTES = 1000
 """A journal's first record opens with the run's id, its start to the microsecond and its shard."""
@@ -67,8 +68,10 @@ def fill(database: Database, journals: Iterable[Journal]) -> list[str]:
     for journal in journals:
         try:
             rows = summarise(journal.path, database.privacy)
-        except ConfigError as error:
-            problems.append(database.privacy.mask_secrets(str(error)))
+        except Exception as error:  # whatever is in one journal, it must not hide the others
+            unforeseen = f"{journal.path}: it cannot be gated ({describe(error)})"
+            problem = str(error) if isinstance(error, ConfigError) else unforeseen
+            problems.append(database.privacy.mask_secrets(problem))
         else:
             store(database, journal, rows)
     return problems
