@@ -163,9 +163,27 @@ def test_its_token_goes_to_its_server_only(project, serve, monkeypatch):
     written = [*project.journals(), *(project.path / "aigate-report").iterdir()]
     assert "s3cret" not in outcome.output + "".join(path.read_text() for path in written)
 
+    monkeypatch.setenv("CASES_TOKEN", "s3cret\nvalue-1")
+    with_remote(project, server.url, keys)
+    assert "a header holds a line break" in project.run().report["notes"][0]
+
     monkeypatch.delenv("CASES_TOKEN")
     assert "CASES_TOKEN is not set" in project.run().report["notes"][0]
     assert len(server.requests) == 1
+
+
+def test_a_missing_certificate_file_is_a_reason_and_no_crash(project, serve, monkeypatch):
+    with_remote(project, serve(lambda request: as_file(REMOTE)).url)
+    monkeypatch.setenv("SSL_CERT_FILE", "nowhere.pem")
+
+    assert "SSL_CERT_FILE cannot be used" in project.aigate("check").output
+
+
+def test_a_dataset_that_its_fallback_hides_stays_hidden(project, serve):
+    with_remote(project, serve(lambda request: as_file(REMOTE)).url)
+    project.write("golden/support.yaml", as_file(LOCAL, id="support", hidden=True))
+
+    assert "Dataset support: 3 cases, remote, hidden" in project.aigate("check").output
 
 
 def test_a_dataset_that_the_run_leaves_out_is_not_fetched_or_missed(project, serve):

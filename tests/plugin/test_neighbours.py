@@ -154,6 +154,14 @@ def test_a_tolerated_failure_stays_tolerated_after_reruns(project):
     assert "failure" not in echo.junit(project).values()
 
 
+def test_forking_for_each_case_is_refused_before_any_call(project):
+    echo.set_up(project, passing(2))
+    option = "def pytest_addoption(parser): parser.addoption('--forked', action='store_true')"
+    project.write("conftest.py", option)
+
+    assert (project.run("--forked").status, echo.calls(project)) == (4, {})
+
+
 def test_a_console_that_is_not_utf_8_does_not_crash_the_run(project, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     echo.set_up(project, [*passing(2), case("退款", BROKEN, tags=["größe"])])

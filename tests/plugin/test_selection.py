@@ -247,6 +247,16 @@ def test_a_case_that_links_lead_to_twice_is_paid_once(project):
     assert "2 passed" in outcome.output
 
 
+def test_the_cases_of_a_second_project_are_not_passed_over(two_folders):
+    two_folders.write("other/gate.toml", "[run]")
+    two_folders.cases(passing(1), "other/golden/cases.yaml")
+
+    outcome = two_folders.run("golden", "other")
+
+    assert (outcome.status, "run pytest once for each" in outcome.output) == (4, True)
+    assert two_folders.run().verdict == "PASS"
+
+
 def test_a_project_elsewhere_is_gated_through_its_configuration(two_folders, monkeypatch):
     (two_folders.path / "elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")

@@ -48,13 +48,15 @@ def load_golden(
     if not settings.tables.datasets:
         return golden
 
-    # IDEs open the file on disk, so a case gets the line that it has there.
-    lines = {
-        path: {c.id: c.line for c in CaseFile(path, on_disk, root, ExpectReader(evaluators)).cases}
+    fallbacks = {
+        path: CaseFile(path, on_disk, root, ExpectReader(evaluators)).cases
         for path, on_disk in read_files(labels)
         if on_disk != contents[path]
     }
-    headers = _headers(golden, settings)
+    hidden = {path for path, cases in fallbacks.items() if any(case.hidden for case in cases)}
+    headers = _headers(golden, settings, hidden)
+    # IDEs open the file on disk, so a case gets the line that it has there.
+    lines = {path: {case.id: case.line for case in cases} for path, cases in fallbacks.items()}
     golden.cases = [
         replace(
             case,
@@ -122,7 +124,7 @@ def _keep_copy(root: Path, name: str, content: bytes) -> Path:
 
 
 def _headers(
-    golden: GoldenSet, settings: Settings
+    golden: GoldenSet, settings: Settings, hidden_homes: set[Path]
 ) -> dict[tuple[Path, Dataset | None], Dataset | None]:
     """What each file's `dataset` header becomes under the tables of gate.toml."""
     tables, owners = settings.tables.datasets, {home: n for n, home in golden.homes.items()}
@@ -139,7 +141,8 @@ def _headers(
                 place = settings.source.place(("datasets", header.id))
                 file = shown_path(path, settings.root)
                 problems.append(f"{place}: {file} has this id too; make that file its fallback")
-            header = header.model_copy(update={"hidden": header.hidden or table.hidden})
+            hidden = header.hidden or table.hidden or path in hidden_homes
+            header = header.model_copy(update={"hidden": hidden})
         headers[path, written] = header
     known = {header.id for header in headers.values() if header}
     problems += [

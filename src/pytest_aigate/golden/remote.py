@@ -32,10 +32,14 @@ def fetch_datasets(settings: Settings) -> Fetched:
             continue
         import httpx
 
+        try:
+            tls = httpx.create_ssl_context()
+        except OSError as error:
+            fetched[name] = f"SSL_CERT_FILE cannot be used: {describe(error)}"
+            continue
         # httpx times each read, so a server that trickles would hold it. A thread can be left.
         fetched[name] = f"no answer within {table.timeout_s:g} s"
-        arguments = (httpx.create_ssl_context(), name, table, fetched)
-        thread = threading.Thread(target=_fetch, args=arguments, daemon=True)
+        thread = threading.Thread(target=_fetch, args=(tls, name, table, fetched), daemon=True)
         thread.start()
         waits.append((thread, time.monotonic() + table.timeout_s))
     for thread, deadline in waits:
@@ -70,5 +74,7 @@ def _fetch(tls: ssl.SSLContext, name: str, table: DatasetSettings, fetched: Fetc
             fetched[name] = bytes(content)
     except httpx.TimeoutException:
         pass
+    except (httpx.LocalProtocolError, UnicodeEncodeError):  # their messages would spell out a token
+        fetched[name] = "a header holds a line break, or a character that HTTP does not allow"
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, ImportError) as error:
         fetched[name] = describe(error)

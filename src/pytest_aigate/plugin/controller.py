@@ -10,12 +10,14 @@ from typing import Any
 
 import pytest
 
+from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.decide import decide
 from pytest_aigate.gate.records import Stop
 from pytest_aigate.gate.report import Report
 from pytest_aigate.plugin.briefing import ENTRIES_ATTRIBUTE, FETCHED_KEY, Briefing
 from pytest_aigate.plugin.executor import NO_CANDIDATE, Executor
 from pytest_aigate.plugin.lanes import LaneScheduler
+from pytest_aigate.plugin.paths import require_one_project
 from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.plugin.presenting import Presenter
 from pytest_aigate.plugin.recorder import Recorder
@@ -41,6 +43,9 @@ class Controller:
         self._loop_finished = self._internal_error = False
         self._dataset_stop: Stop | None = None
         if runs_cases and plan.has_candidate:
+            _refuse_forking(config)
+            if not plan.options.has("config"):
+                require_one_project(config, plan.project.settings.source.path)
             plan.resolve_configured()
             self.recorder = Recorder(plan, self.briefing)
             if not plan.project.golden_set.unavailable:
@@ -264,6 +269,12 @@ class Controller:
     def pytest_unconfigure(self) -> None:
         if self.recorder:
             self.recorder.close()
+
+
+def _refuse_forking(config: pytest.Config) -> None:
+    """A fork for each case would pay for the cases ahead again, and know no budget."""
+    if config.getoption("forked", False):
+        raise ConfigError("golden cases cannot run with --forked; leave it out of this run")
 
 
 def _asks_for_the_gate(config: pytest.Config) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_aigate.config.locate import CASE_SUFFIXES, holds
+from pytest_aigate.config.locate import CASE_SUFFIXES, golden_folder, holds, nearest_config
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.golden.golden_set import case_files
 from pytest_aigate.text import describe
@@ -47,6 +47,21 @@ def load_conftests(config: pytest.Config, root: Path, golden: Path | None) -> No
             raise ConfigError(
                 f"{folder / 'conftest.py'} is outside pytest's rootdir {config.rootpath}, so it "
                 f"would apply to other folders' cases; pass --rootdir={root}"
+            )
+
+
+def require_one_project(config: pytest.Config, own: Path) -> None:
+    """The cases of a second gate.toml would be passed over, under the first one's PASS."""
+    for argument in dict.fromkeys(each.partition("::")[0] for each in config.args):
+        target = Path(os.path.abspath(config.invocation_params.dir / argument))
+        other = nearest_config([target])
+        if other is None or other.resolve() == own.resolve():
+            continue
+        golden = golden_folder(other)
+        if golden and golden.exists() and (holds(golden, target) or holds(target, golden)):
+            raise ConfigError(
+                f"{argument} has the cases of {other}, but this run is under {own}; "
+                "run pytest once for each"
             )
 
 
