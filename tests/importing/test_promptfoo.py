@@ -113,6 +113,25 @@ def test_a_test_that_would_mean_something_else_is_a_draft(project, test, listed)
     assert done.listed().keys() == {listed}
 
 
+def test_a_reference_is_followed_in_a_value_and_in_a_set(project):
+    done = imported(
+        project,
+        """
+        shared:
+          list: {type: array}
+          polite: {type: contains, value: please}
+          endless: {type: assert-set, assert: [{$ref: '#/shared/endless'}]}
+        tests:
+          - assert:
+              - {type: is-json, value: {$ref: '#/shared/list'}}
+              - {type: assert-set, assert: [{$ref: '#/shared/polite'}]}
+              - {$ref: '#/shared/endless'}
+        """,
+    )
+    assert done.case["expect"] == {"contains": ["please"], "json_schema": {"type": "array"}}
+    assert done.listed() == {"assertion": ["promptfooconfig.yaml:9"]}
+
+
 def test_a_file_outside_the_project_is_not_copied_into_a_case(project, tmp_path_factory):
     outside = tmp_path_factory.mktemp("elsewhere") / "notes.txt"
     outside.write_text("private")

@@ -28,6 +28,8 @@ PUBLISHED = {
 
 def test_published_files_import_whole_and_collect_together(project, public_data):
     shutil.copytree(public_data("importer"), project.path / "source")
+    files = project.path.glob("source/**/*.[cjy]*")
+    assert {each.relative_to(project.path / "source").as_posix() for each in files} == {*PUBLISHED}
     project.config()
     for index, (name, counts) in enumerate(PUBLISHED.items()):
         summary = Import(project, f"source/{name}", out=f"golden/{index}.yaml").summary
@@ -178,6 +180,20 @@ def test_words_of_any_script_stay_whole_and_stray_spaces_go(project):
     case = own(project, "question, expected, category\n Cafe\u0301? , 30 days , किताब\n").case
     assert (case["id"], case["tags"]) == ("caf\u00e9", ["किताब"])
     assert (case["input"], case["expect"]) == ("Cafe\u0301?", {"exact": "30 days"})
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"item": {"ticket": "q", "correct_label": "a"}, "sample": {"output_text": "b"}},
+        {"input": "q", "expectedOutput": "a", "actualOutput": "b"},
+        {"User input": "q", "Ground truth": "a", "Response": "b"},
+    ],
+)
+def test_other_spellings_of_a_row(project, row):
+    done = Import(project, project.write("rows.jsonl", json.dumps(row)))
+    assert content(done.case) == {"id": "q", "input": "q", "expect": {"exact": "a"}}
+    assert json.loads((project.path / done.summary["recording"]).read_text())["output"] == "b"
 
 
 def test_a_secret_is_not_written_and_its_case_waits(project):

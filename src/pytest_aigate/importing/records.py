@@ -28,9 +28,9 @@ FIELDS = {
     "expected": (
         *("expected", "expected_output", "expected_answer", "expected_response", "expected_result"),
         *("reference", "reference_answer", "ground_truth", "ground_truths", "correct_answer"),
-        *("ideal", "ideal_answer", "golden_answer", "answer"),
+        *("ideal", "ideal_answer", "golden_answer", "correct_label", "expected_label", "answer"),
     ),
-    "output": ("actual_output", "actual_answer", "response", "output", "answer"),
+    "output": ("actual_output", "actual_answer", "response", "output", "output_text", "answer"),
     "evidence": ("retrieval_context", "retrieved_contexts", "contexts"),
     "tool_calls": ("tools_called", "tool_calls"),
     "tags": (*TAG_KEYS, "synthesizer_name", "evolution_type"),
@@ -45,7 +45,7 @@ FIELDS = {
 """The obvious names of each. Every other key of `expect` goes by its own name."""
 _SIGNS = {
     "openai-evals": {"ideal"},
-    "ragas": {"user_input", "reference_contexts", "ground_truth", "ground_truths"},
+    "ragas": {"contexts", "reference_contexts", "retrieved_contexts", "reference_tool_calls"},
     "deepeval": {"actual_output", "retrieval_context", "expected_outcome", "source_file"},
 }
 _LISTS = ("contains", "not_contains", "contains_any", "one_of", "facts", "forbidden_facts")
@@ -86,7 +86,8 @@ class Columns:
         for name, aliases in names.items():
             # Beside retrieved contexts, as in Ragas, `answer` is what the application said.
             skipped = "answer" if name == "expected" and "contexts" in present else None
-            matches = [alias for alias in aliases if alias in free and alias != skipped]
+            joined = [alias.replace("_", "") for alias in aliases if alias != skipped]
+            matches = [each for alias in joined for each in free if each.replace("_", "") == alias]
             if matches and name not in of:
                 of[name] = matches if name == "tags" else matches[:1]
                 free = [column for column in free if column not in of[name]]
@@ -204,7 +205,7 @@ class Records:
         if len(columns) > 1:
             given = {column: values.get(column) for column in columns}
         turns = _structure(self._get(values, "turns"))
-        if self.found.source == "ragas" and _is_dialogue(parsed := _structure(given)):
+        if columns == ["user_input"] and _is_dialogue(parsed := _structure(given)):  # Ragas
             turns = parsed
         if _is_dialogue(turns):
             _read_dialogue(turns, test)

@@ -38,7 +38,7 @@ def read_source(path: Path, options: Options, checks: Collection[str]) -> Found:
     if path.suffix.lower() in tables.SUFFIXES:
         return _read_table(path, options, checks)
     read = documents.read_documents(path)
-    entries = [entry for document in read for entry in _unwrapped(document).each()]
+    entries = [_flat(entry) for document in read for entry in _unwrapped(document).each()]
     keys = [key for each in entries if isinstance(each.value, dict) for key in each.value]
     if _is_promptfoo(options, not (CONFIG_KEYS | TEST_KEYS).isdisjoint(keys)):
         return Suite(path).read(read)
@@ -59,6 +59,15 @@ def _unwrapped(document: Entry) -> Entry:
     return (
         document.at(key) if key and fields.keys().isdisjoint(records.FIELDS["input"]) else document
     )
+
+
+def _flat(entry: Entry) -> Entry:
+    """OpenAI's Evals API keeps a row under `item`, and the model's answer under `sample`."""
+    match entry.value:
+        case {"item": dict(item), **rest} if rest.keys() <= {"sample"}:
+            sample = rest.get("sample")
+            return entry._replace(value=(sample if isinstance(sample, dict) else {}) | item)
+    return entry
 
 
 def _is_promptfoo(options: Options, looks_like_it: bool) -> bool:

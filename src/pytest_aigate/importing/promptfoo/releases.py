@@ -91,8 +91,9 @@ def _provider(entry: Entry, files: Files, found: Found) -> dict[str, Any]:
         fields = (rest if isinstance(rest, dict) else {}) | {"id": name}
     known = _PROVIDER.fullmatch(str(fields.get("id")))
     if not known:
-        kind = slug(str(fields.get("id")).partition(":")[0])
-        raise CannotImport(f"'{kind}' is not an OpenAI-compatible chat model; {_BY_HAND}")
+        # Only its start: a URL or a command may hold a credential.
+        kind = re.findall(r"(?:openai:)?[\w-]*", str(fields.get("id")))[0]
+        raise CannotImport(f"'{kind}' is no chat completions endpoint; {_BY_HAND}")
     release: dict[str, Any] = {"kind": "openai", "model": known[2]} | _SERVERS.get(known[1], {})
     settings = fields["config"] if isinstance(fields.get("config"), dict) else {}
     for key, value in settings.items():

@@ -23,6 +23,7 @@ _OF_ITS_OWN = ("provider", "providers", "prompts")
 _CHANGE_THE_PROMPT = ("prefix", "suffix", "transformVars", "storeOutputAs")
 _NAMES_AN_ANSWER = re.compile(r"(?i)_?expected|ideal|ground_?truth|(correct_?|reference_?)answer")
 _FILES_DEEP = 8
+_SETS_DEEP = 3
 
 
 class Suite:
@@ -200,10 +201,26 @@ class Suite:
                 try:
                     if isinstance(entry.value, str):
                         entry = self._files.data(self._files.one(entry.value))
-                    found += self._resolved(entry).each()
+                    found += map(self._written_out, self._resolved(entry).each())
                 except CannotImport as why:
                     test.remark("not_imported", "assertion", why, entry.place)
         return found
+
+    def _written_out(self, assertion: Entry, depth: int = 0) -> Entry:
+        """With what a `$ref` in its value, or among the members of a set, points at."""
+        fields = assertion.value
+        if not isinstance(fields, dict) or '"$ref"' not in quoted(fields):
+            return assertion
+        if depth >= _SETS_DEEP:
+            raise CannotImport("its $ref leads in a circle; write the assertion out")
+        fields = dict(fields)
+        if isinstance(fields.get("value"), dict) and fields["value"].keys() == {"$ref"}:
+            fields["value"] = self._resolved(assertion.at("value")).value
+        if members := self._resolved(assertion.at("assert")).each():
+            fields["assert"] = [
+                self._written_out(self._resolved(each), depth + 1).value for each in members
+            ]
+        return assertion._replace(value=fields)
 
     def _list_what_differs(
         self, test: Test, fields: dict[str, Any], options: dict[str, Any], assertions: list[Entry]
