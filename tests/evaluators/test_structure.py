@@ -158,6 +158,7 @@ def test_expectations_that_cannot_work_are_refused(project):
         ("paths: {$.a: {exists: false, equals: 1}}", "no other condition"),
         ("json_schema: absent.json", "no such file"),
         ("json_schema: broken.json", "not JSON"),
+        ("""json_schema: '{"maximum": NaN}'""", "not JSON"),
         ("json_schema: {intent: string}", "accepts anything"),
         ("json_schema: {type: text}", "not a JSON Schema"),
         ("json_schema: {items: {requird: [a]}}", "did you mean 'required'"),

@@ -137,6 +137,16 @@ def test_a_name_that_a_field_gives_away_is_masked_in_the_text(project):
     assert case["context"] == event["context"]
 
 
+def test_an_address_and_a_password_in_the_text_are_masked(project):
+    text = "My password is {} from {}, in version 4.2.1.0 my password is wrong"
+
+    add(project, [{"type": "👎", "input": text.format("hunter2!", "203.0.113.9")}])
+
+    [case] = drafts(project)
+    assert case["input"] == text.format("[masked]", "<ip>")
+    assert case["id"].startswith("thumbs-down-")
+
+
 def test_two_people_in_one_event_stay_two(project):
     add(project, [{"input": "From a@example.com to b@example.com", "output": "b@example.com"}])
 
@@ -222,6 +232,7 @@ def test_a_log_of_chat_completions_is_read(project):
         (b"[1]", "not an object"),
         (b'{"input": "caf\xe9"}', "not UTF-8"),
         (b'{"text": "q"}', "no input"),
+        (b'{"input": " "}', "no input"),
         (b'{"input": "q", "tags": ["all"]}', "tags"),
         (b'{"input": "q", "output": "a", "evidence": 3}', "evidence"),
         (b'{"input": ' + b"[" * 60 + b"]" * 60 + b"}", "nested"),

@@ -67,11 +67,15 @@ def _parse(content: bytes, suffix: str) -> Any:
     try:
         if suffix.lower() in (".yaml", ".yml"):
             return next(iter(read_yaml(content).documents), None)
-        return json.loads(content)
+        return json.loads(content, parse_constant=_refuse_constant)
     except YamlError as error:
         raise ValueError(f"line {error.line} of the schema: {error}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the schema is not JSON ({error}); correct it") from None
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is no number")
 
 
 @lru_cache(maxsize=1024)

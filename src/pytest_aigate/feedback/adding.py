@@ -11,16 +11,19 @@ from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.feedback.drafts import FINGERPRINT_LENGTH, Draft, fingerprint
 from pytest_aigate.feedback.events import Event, EventReader
 from pytest_aigate.files import write_whole
-from pytest_aigate.golden.case import Case
+from pytest_aigate.golden.case import Case, Tags
 from pytest_aigate.golden.golden_set import load_cases, shown_path
 from pytest_aigate.golden.writer import case_file_text
 from pytest_aigate.project import Project
 from pytest_aigate.releases.recording import add_to_recording, recording_line
 from pytest_aigate.text import digest
+from pytest_aigate.validation import flaws
 
 _PRAISE = ("thumbs_up", "like", "upvote")
 _HEADER = """Drafts from production. They are skipped until they are approved.
@@ -50,6 +53,10 @@ def add(
     tags: Sequence[str],
     recording: Path | None,
 ) -> Added:
+    try:
+        tags = TypeAdapter(Tags).validate_python(list(tags))
+    except ValidationError as error:
+        raise ConfigError(*(f"--tag {flaw.message}" for flaw in flaws(error, list(tags)))) from None
     folder = project.root / project.settings.run.golden
     if folder.is_file():
         raise ConfigError(f"[run] golden names one file, {folder.name}; make it a folder of cases")

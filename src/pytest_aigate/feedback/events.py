@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import IO, Any
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue, ValidationError, field_validator
 from pydantic_core import from_json
 
 from pytest_aigate import json_paths
@@ -51,6 +51,11 @@ class Event(Record):
     id: AsText | None = None
     time: AsText | None = None
     tags: Tags = Field(default_factory=list)
+
+    @field_validator("type")
+    @classmethod
+    def _in_words(cls, value: str | None) -> str | None:
+        return value and value.replace("👎", "thumbs_down").replace("👍", "thumbs_up")
 
     @property
     def kind(self) -> str | None:
@@ -129,7 +134,9 @@ class EventReader:
         if not isinstance(row, dict):
             raise ValueError("not an object; write one JSON object on each line")
         fields = self._fields(row)
-        if "input" not in fields:
+        if type(fields.get("input")) in (int, float):  # a data frame exports "42" as 42
+            fields["input"] = str(fields["input"])
+        if not str(fields.get("input") or "").strip():
             raise ValueError('no input; add "input", or say where it is: --field input=$.a.b')
         fields["trace"] = {key: fields.pop(key) for key in _TRACE if key in fields}
         fields |= _from_chat(fields["input"], "output" in fields)

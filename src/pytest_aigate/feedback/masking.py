@@ -25,6 +25,10 @@ _PERSONAL_FIELD = re.compile(
     r"|(?P<address>address(?:_?line)?_?\d?|street)|(?P<birth_date>dob|date_of_birth|birth_?date)"
     r"|(?P<national_id>ssn|passport(?:_number)?)|(?P<card>card_number|cvv|cvc))$"
 )
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
+_IP_ADDRESS = re.compile(rf"(?<![\w.])(?<!ersion ){_OCTET}(?:\.{_OCTET}){{3}}(?!\w|\.\d)")
+# Without a digit, the next word is likelier to be "wrong".
+_TOLD_SECRET = re.compile(r"(?i)(\b(?:password|passcode|pin|cvv|cvc) (?:is|was):? )\S{0,99}\d\S*")
 
 
 class Masker:
@@ -75,6 +79,8 @@ class Masker:
             parts += [text[done : found.start], self._placeholder(found.kind, found.value)]
             done = found.end
         text = "".join([*parts, text[done:]])
+        text = _IP_ADDRESS.sub(lambda found: self._placeholder("ip", found[0]), text)
+        text = _TOLD_SECRET.sub(rf"\1{MASK}", text)
         for value in sorted(filter(text.__contains__, self._named), key=len, reverse=True):
             kind = self._named[value]
             new = MASK if kind == "secret" else self._placeholder(kind, value)
