@@ -141,6 +141,7 @@ def test_a_second_export_does_not_overwrite_raters_work(run):
     fill(run.path / "labels/rater-1.xlsx")
     assert "would be lost" in run.aigate("label", "export").output
     assert imported(run)["raters"][0]["labelled"] == 27
+    assert run.aigate("calibrate", "labels/rater-1.xlsx").output.count("aigate label import") == 1
 
 
 def test_a_hidden_dataset_is_not_exported(bench):

@@ -80,6 +80,16 @@ def test_each_rubric_and_check_is_calibrated_by_itself(bench):
     assert verdict({"rubric": "tone", "facts": "please"}) == "NEEDS_REVIEW"
 
 
+def test_rows_of_several_rubrics_approve_each_on_its_own_rows(bench):
+    bench.configure(more=RUBRICS)
+    rows = labelled(rubric="tone")
+    rows += [rows[0] | {"id": "deep", "rubric": "depth"}]
+    found = calibrate(bench, rows)
+    kept = [(each["subject"], each["calibrated"]) for each in found["kept"]]
+    assert kept == [("rubric tone", True), ("rubric depth", False)]
+    assert "depth is NOT calibrated on 1 row: kappa is undefined" in " ".join(found["notes"])
+
+
 def test_faithfulness_against_pass_and_fail(bench):
     rows = labelled(POLICY, "Shipping is free.", ("pass", "fail"), context=POLICY)
     found = calibrate(bench, rows, "--check", "faithfulness")

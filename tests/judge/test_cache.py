@@ -1,10 +1,12 @@
+import asyncio
 import shutil
+from pathlib import Path
 
 import pytest
 from support.judged import JUDGED, POLICY, grade, grounded
 from support.server import completion
 
-from pytest_aigate.judge import prompts
+from pytest_aigate.judge import client, prompts
 
 POLITE = {"rubric": "It is polite."}
 EVERYTHING = {key: value for each in JUDGED.values() for key, value in each.expect.items()}
@@ -88,6 +90,14 @@ def test_a_damaged_entry_is_a_miss(bench, damage):
     assert (bench.check(POLITE, "Please.")["score"], len(bench.requests)) == (5, 2)
 
 
+def test_an_entry_of_format_1_is_read(bench):
+    bench.check(POLITE, "Please.")
+    [entry] = entries(bench)
+    assert entry.parents[1].name == "v1"
+    shutil.copyfile(Path(__file__).with_name("samples") / "reply-1.json", entry)
+    assert (bench.check(POLITE, "Please.")["score"], len(bench.requests)) == (4, 1)
+
+
 def test_a_cache_that_cannot_be_written_costs_no_verdict(bench):
     bench.check(POLITE, "x")
     shutil.rmtree(bench.project.path / ".aigate/cache")
@@ -116,6 +126,18 @@ def test_claims_that_hold_a_secret_stay_off_the_disk_and_keep_their_verdict(benc
     reply = grounded("It is opensesame.", "It is opensesame.")
     assert [bench.check({"faithfulness": 1}, reply)["score"] for _ in range(2)] == [1, 1]
     assert not any(b"opensesame" in each.read_bytes() for each in entries(bench))
+
+
+def test_the_client_is_made_once_and_off_the_loop_that_times_the_releases(bench, monkeypatch):
+    make, loops = client.OpenAIApi, []
+
+    def watched(*args):
+        loops.append(asyncio._get_running_loop())
+        return make(*args)
+
+    monkeypatch.setattr(client, "OpenAIApi", watched)
+    assert bench.gate(POLITE, ["Please."] * 4).verdict == "PASS"
+    assert loops == [None]
 
 
 def test_workers_share_the_cache(bench):

@@ -220,8 +220,9 @@ class LiveCalibration:
             reason=result.message,
         )
 
-    def keep(self, rows: Sequence[Row]) -> list[approvals.Calibration]:
-        """One for each rubric among the rows that `run` returned, measured on its own rows.
+    def keep(self, rows: Sequence[Row]) -> list[tuple[approvals.Calibration, list[str]]]:
+        """One for each rubric among the rows that `run` returned, measured on its own rows, with
+        its shortfalls.
 
         An outage says nothing about a judge's opinions, so it leaves an earlier result in place.
         """
@@ -244,7 +245,7 @@ class LiveCalibration:
         ]
         if records:
             approvals.keep(records, settings)
-        return records
+        return [(each, measured[each.subject].shortfalls) for each in records]
 
 
 def _field(row: Row, name: str) -> Any:

@@ -249,8 +249,9 @@ def _shortfalls(figures: dict[str, Any]) -> list[str]:
     )
     for name, least in bars.items() if figures["n"] else ():
         if figures[name] is None:
-            found.append(f"{name} is undefined; label both good and bad answers")
-        elif figures[name] < least - _TOLERANCE:
+            found.append(f"{name} is undefined, as the people or the judge always say the same")
+            break
+        if figures[name] < least - _TOLERANCE:
             found.append(f"{name} is {figures[name]:.3f}, and needs {least}")
     errors, total = figures["errors"], figures["errors"] + figures["n"]
     if _too_many(errors, figures["n"]):

@@ -50,6 +50,10 @@ class Row:
     reason: str = ""
 
 
+class _NoHumanColumn(ValueError):
+    pass
+
+
 def read_rows(path: Path) -> list[Row]:
     rows: dict[str, Row] = {}
     problems = []
@@ -65,6 +69,8 @@ def read_rows(path: Path) -> list[Row]:
                 )
         except ValueError as error:
             problems.append(f"{place}: {error}")
+            if is_table and isinstance(error, _NoHumanColumn):
+                break
     refuse(problems)
     if not rows:
         raise ConfigError(f"{path}: there are no rows; each needs id, human, and judge or texts")
@@ -133,7 +139,9 @@ def _row(fields: dict[str, Any], place: str, line: str) -> Row:
     raters = [name for name in fields if _RATER.fullmatch(name) and not _NOT_A_RATER.search(name)]
     raters = ["human"] if "human" in fields else raters
     if not raters:
-        raise ValueError(f"there is no `human` among {listed(list(fields), 10)}; add it")
+        is_sheet = any(name.startswith("label_(") for name in fields)
+        fix = "read a rater's sheet with `aigate label import`" if is_sheet else "add it"
+        raise _NoHumanColumn(f"there is no `human` among {listed(list(fields), 10)}; {fix}")
     human = [
         each for name in raters for each in _labels(fields.pop(name), name) if each is not None
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +34,8 @@ def calibrate(
     """The figures, fit to print. Raises ConfigError, or RunStopped when the judge cannot go on."""
     if rubric and key not in (None, "rubric"):
         raise ConfigError(f"--rubric goes with the rubric check, not with {key}; drop one option")
+    if pass_mark is not None and not math.isfinite(pass_mark):
+        raise ConfigError(f"--pass-mark {pass_mark} is not a score; give one such as 4")
     rows = read_rows(path)
     to_judge = [row for row in rows if live or (_has_texts(row) and not _has_verdict(row))]
     if not to_judge:
@@ -85,13 +88,15 @@ def _judged_now(
     if any(row.human and row.id not in by_id for row in rows):
         figures.notes.append(f"{_RECORDED} --live judges every row.")
     else:
-        figures.kept = calibration.keep(judged)
-        name = calibration_path(project.settings).name
-        figures.notes += [
-            f"Kept in {name}: {each.subject} is {'' if each.calibrated else 'not '}calibrated. "
-            "Commit that file."
-            for each in figures.kept
-        ]
+        for each, shortfalls in calibration.keep(judged):
+            figures.kept.append(each)
+            state = "calibrated" if each.calibrated else "NOT calibrated"
+            why = f": {'; '.join(shortfalls)}" if shortfalls else ""
+            figures.notes.append(
+                f"Kept: {each.subject} is {state} on {counted(each.n, 'row')}{why}."
+            )
+        if figures.kept:
+            figures.notes.append(f"Commit {calibration_path(project.settings).name}.")
     return privacy.shared(privacy.masked(figures))
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from pytest_aigate.calling.openai_api import OpenAIApi
 from pytest_aigate.calling.resources import Resources
 from pytest_aigate.calling.spending import Tab
+from pytest_aigate.calling.threads import in_thread
 from pytest_aigate.errors import CallError, CallTimeout, EvaluatorError, RunStopped
 from pytest_aigate.evaluators.base import Sample
 from pytest_aigate.judge import prompts
@@ -42,21 +44,28 @@ class _Model(Generic[S]):
         self._identity = digest(settings.identity(resources.settings))
         self._endpoint = resources.caller.endpoint("judge", self.name, settings)
         self._cache = resources.get(Cache)
+        self._client: OpenAIApi | None = None
+        self._connecting = asyncio.Lock()
         self._has_helped = False
         self._let_down: set[str] = set()
         resources.privacy.add_secrets(filter(None, [settings.api_key()]))
 
-    @cached_property
-    def _api(self) -> OpenAIApi:
-        """Made on the first miss: a run served from the cache never imports the client."""
-        api = OpenAIApi(self.settings, self.settings.timeout_s)
-        self._resources.closing.push_async_callback(api.close)
-        return api
+    async def _api(self) -> OpenAIApi:
+        """Made on the first miss, so that a run served from the cache never imports the client.
+
+        On the loop, that slow import would add to the latency of every release call in flight.
+        """
+        async with self._connecting:
+            if self._client is None:
+                api = await in_thread(partial(OpenAIApi, self.settings, self.settings.timeout_s))
+                self._resources.closing.push_async_callback(api.close)
+                self._client = api
+            return self._client
 
     async def _post(self, path: str, body: dict[str, Any], tab: Tab) -> dict[str, Any]:
         """One request, inside the caller's `retrying`."""
-        caller = self._resources.caller
-        response, _ = await caller.once(self._endpoint, tab, partial(self._api.post, path, body))
+        caller, api = self._resources.caller, await self._api()
+        response, _ = await caller.once(self._endpoint, tab, partial(api.post, path, body))
         try:
             usage = Usage.model_validate(chat.read_usage(response))
         except (ValueError, AttributeError):
