@@ -83,7 +83,7 @@ def first_gap(path: str, data: Any) -> str | None:
         return None
     items, field = parts
     for item in items.finditer(data):
-        if isinstance(item.obj, str) or not field.findall(item.obj):
+        if not isinstance(item.obj, dict | list) or not field.findall(item.obj):
             return item.path + str(field).removeprefix("$")
     return None
 

@@ -45,6 +45,25 @@ def test_the_key_passes_and_fails(project, key):
     assert_outcomes(project, rows, f"[code]\nrunner = ['{sys.executable}', '-IS', '-']")
 
 
+MODIFIERS = {
+    "extract": ("extract: 'is (.)', exact: a", "It is a.", "It is b."),
+    "ignore_case": ("ignore_case: true, exact: a", "A", "B"),
+    "allow_fence": ("allow_fence: true, json: {a: 1}", '```\n{"a": 1}\n```', "```\n{}\n```"),
+    "reference": ("reference: a, overlap: 1", "a", "b"),
+}
+
+
+def test_every_modifier_passes_and_fails(project):
+    evaluators = load_project(project.config()).extensions.evaluators.values()
+    unjudged = {key.name for each in evaluators if not each.judged for key in each.modifiers}
+    assert unjudged == set(MODIFIERS)
+    rows = [("passed", "exact: a, hard: exact", "a"), ("hard", "exact: a, hard: exact", "b")]
+    for expect, good, bad in MODIFIERS.values():
+        rows += [("passed", expect, good), ("failed", expect, bad)]
+
+    assert_outcomes(project, rows)
+
+
 def test_every_registered_key_has_examples(project):
     registered = load_project(project.config()).extensions.evaluators
 

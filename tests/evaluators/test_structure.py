@@ -159,6 +159,8 @@ def test_expectations_that_cannot_work_are_refused(project):
         ("json_schema: absent.json", "no such file"),
         ("json_schema: broken.json", "not JSON"),
         ("""json_schema: '{"maximum": NaN}'""", "not JSON"),
+        ("json_schema: {$ref: '#'}", "back to itself"),
+        (f"json_schema: {'a' * 300}", "no such file"),
         ("json_schema: {intent: string}", "accepts anything"),
         ("json_schema: {type: text}", "not a JSON Schema"),
         ("json_schema: {items: {requird: [a]}}", "did you mean 'required'"),

@@ -1,9 +1,17 @@
+import io
 import json
 import re
+from contextlib import suppress
 from datetime import date
 
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_aigate.feedback.drafts import Draft
+from pytest_aigate.feedback.events import FIELDS, EventReader
+from pytest_aigate.privacy import Privacy
 
 KEY = "sk-" + "a1B2" * 8
 COMPLAINT = {
@@ -251,6 +259,36 @@ def test_a_bad_line_is_named_and_nothing_is_written(project, line, message):
     assert len(drafts(project)) == 1
 
 
+NAMES = st.sampled_from([*FIELDS, "role", "content", "name", "password", "ann@example.com"])
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, 1.5, "", "user", "tool", "[", "ann@example.com"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(NAMES, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(st.dictionaries(NAMES, VALUES, max_size=3), VALUES)
+def test_any_event_is_refused_or_masked(fields, asked):
+    reader = EventReader(skips_invalid=True)
+    line = json.dumps({"input": asked} | fields).encode()
+
+    events = list(reader.events(io.BytesIO(line), "events.jsonl"))
+
+    assert len(events) + reader.invalid == 1
+    for event in events:
+        with suppress(ValueError):
+            assert "ann@" not in repr(Draft.of(event, "feedback", Privacy()))
+
+
+def test_a_tag_that_no_case_may_have_is_refused(project):
+    project.recording("events.jsonl", [COMPLAINT])
+
+    run = project.aigate("feedback", "add", "events.jsonl", "--tag=a,b")
+
+    assert (run.status, drafts(project)) == (4, [])
+    assert '--tag "a,b"' in run.output
+
+
 def test_a_file_that_is_no_recording_is_left_alone(project):
     project.recording("events.jsonl", [COMPLAINT])
     before = (project.path / "events.jsonl").read_bytes()
@@ -299,6 +337,7 @@ def test_approval_keeps_the_rest_of_the_file(project, before, after):
         (["draft-1", "draft-2"], "no expectation in draft-2"),
         (["draft-2", "--expect=contians: a"], "did you mean 'contains'"),
         (["draft-2", "--expect=reference: a"], "checks nothing"),
+        (["draft-2", "--expect=contains: order #12"], "read as a comment"),
         (["draft-2", "--expect=30 days"], "write it as in a case"),
         (["draft-1", "--expect=regex: b"], "go wrong at case 'live'"),
         (["draft-1", "--expect=contains: b"], "already has contains"),

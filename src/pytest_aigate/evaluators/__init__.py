@@ -1,5 +1,1 @@
 """The checks that a case can expect."""
-
-from pytest_aigate import patterns
-
-__all__ = ["patterns"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -41,7 +42,7 @@ def _written(value: object, info: ValidationInfo) -> Schema:
     if isinstance(value, str):
         if "://" in value:
             raise ValueError("a schema is never fetched; save it as a file beside the cases")
-        path = next((each / value for each in folders if (each / value).is_file()), None)
+        path = next((each / value for each in folders if os.path.isfile(each / value)), None)
         if path is None:
             raise ValueError("no such file beside this one or beside gate.toml; correct the path")
         value, folders = _parse(_content(path), path.suffix), [path.parent]
@@ -121,6 +122,10 @@ def _with_files(text: str, folder: Path) -> tuple[dict[Path, bytes], Schema]:
         registry=Registry().with_resources(resources.items()).crawl(),
         format_checker=_formats(),
     )
+    try:
+        validator.is_valid({})
+    except RecursionError:
+        raise ValueError("a $ref leads back to itself; point it at another part") from None
     referred = [each.contents for uri, each in resources.items() if uri != base]
     return files, Schema(validator, schema | {"x-files": referred} if referred else schema)
 
@@ -158,7 +163,7 @@ def _check_meaning(draft: Any, specification: Any, resolver: Any, root: Any) -> 
             patterns.valid(pattern)
         resolver = resolver.in_subresource(specification.create_resource(schema))
         pending += [(each, resolver) for each in specification.subresources_of(schema)]
-        if reference := schema.get("$ref"):
+        if reference := schema.get("$ref") or schema.get("$dynamicRef"):
             try:
                 found = resolver.lookup(reference)
             except Unresolvable as error:

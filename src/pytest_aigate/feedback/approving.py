@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from textwrap import indent
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.feedback.editing import edited, flow_text
 from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
+from pytest_aigate.golden.cut_text import cut_text
 from pytest_aigate.golden.golden_set import load_cases, shown_path
 from pytest_aigate.golden.yaml_reader import Map, YamlError, read_yaml
 from pytest_aigate.patterns import fits
@@ -63,14 +66,17 @@ def _drafts(project: Project, names: Sequence[str]) -> list[Case]:
 def _read_expectations(options: Sequence[str]) -> dict[str, str]:
     expect: dict[str, str] = {}
     for option in options:
+        content = encodable("expect:\n" + indent(option, "  ")).encode()  # as in a case file
         try:
-            written = read_yaml(encodable(option).encode())
+            written = read_yaml(content)
         except YamlError as error:
             raise ConfigError(f"--expect {option}: {error}") from None
-        checks = written.documents[0] if len(written.documents) == 1 else None
+        if flaw := next(chain(written.duplicates, cut_text(content)), None):
+            raise ConfigError(f"--expect {option}: {flaw}")
+        checks = written.documents[0]["expect"]
         if not isinstance(checks, Map):
             raise ConfigError(f"--expect {option}: write it as in a case, like 'contains: 30 days'")
-        if written.duplicates or expect.keys() & checks.keys():
+        if expect.keys() & checks.keys():
             raise ConfigError(f"--expect {option}: a key is given twice; give it once, with a list")
         expect |= {key: flow_text(checks, key) for key in checks}
     return expect

@@ -121,6 +121,6 @@ def _reply(event: Event) -> dict[str, Any] | None:
     except ApplicationError as error:
         raise ValueError(str(error)) from None
     reply = beside | {key: value for key, value in logged.items() if value is not None}
-    if type(status) is int:
+    if type(status) is int and 100 <= status < 600:
         reply["status"] = status
     return {"output": ""} | reply
