@@ -53,6 +53,10 @@ class Metric:
     def relative(self) -> bool:
         return self.method in ("percentile", "spend")
 
+    def limits(self, *, of_regression: bool) -> tuple[float, float]:
+        """The least and the greatest value that a rule on it can have."""
+        return (0, self.high - self.low) if of_regression else (self.low, self.high)
+
     @property
     def scores_a_crash(self) -> bool:
         is_a_score = self.method in ("mean", "lowest") and math.isfinite(self.worst)

@@ -97,6 +97,19 @@ def test_a_run_that_was_cut_off_never_passes(shop):
     assert (again.status, again.reason) == (1, "RUN_INTERRUPTED")
 
 
+def test_a_damaged_journal_never_passes(shop):
+    shop.config("gate.min_pass_rate = 0.5")
+    assert shop.gate(new=RUDE).verdict == "FAIL"
+    journal = shop.journals()[0]
+    whole = journal.read_text()
+    journal.write_text(whole.replace('"side":"baseline"', '"side":baseline"'))
+    assert shop.aigate("regate", "last").reason == "MISSING_CASES"
+    for old, new in (('"metric":"pass_rate"', '"metric":"rate"'), (":0.5,", ":1e308,")):
+        journal.write_text(whole.replace(old, new))
+        refused = shop.aigate("review", "last", "--list")
+        assert (refused.status, "not a journal record" in refused.output) == (4, True)
+
+
 @pytest.mark.parametrize("option", ["-kq0", "--aigate-shard=1/2"])
 def test_part_of_a_run_is_refused(shop, option):
     shop.gate(option)

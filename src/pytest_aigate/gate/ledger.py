@@ -33,6 +33,7 @@ T = TypeVar("T")
 _MOST_ECHOED_VALUES = 5
 _NOT_RUN = Fault(kind="stopped", side="candidate", message="it did not run")
 _UNPAIRED = Fault(kind="infrastructure", side="baseline", message="it ran without the baseline")
+_UNKNOWN_BASELINE = Fault(kind="stopped", side="baseline", message="its baseline is not on record")
 
 
 def shard_of(cases: list[T], shard: tuple[int, int] | None) -> list[T]:
@@ -124,11 +125,10 @@ class Ledger:
         summary = self.summaries.get(name)
         if summary is None:
             return self._summarise(CaseResult(id=name, missing=_NOT_RUN))
-        if summary.reported.baseline is None and self.has_baseline:
-            return replace(
-                self._summarise(CaseResult(id=name, missing=_UNPAIRED)), hard=summary.hard
-            )
-        return summary
+        if summary.missing or (summary.reported.baseline is not None) == self.has_baseline:
+            return summary
+        fault = _UNPAIRED if self.has_baseline else _UNKNOWN_BASELINE
+        return replace(self._summarise(CaseResult(id=name, missing=fault)), hard=summary.hard)
 
     def _summarise(self, result: CaseResult) -> Summary:
         if not result.missing and not next(result.runs("candidate", "screening"), None):

@@ -224,9 +224,7 @@ class _Reader:
         except ValidationError as error:
             self.problems += self._settings.source.problems(error, data, *map(str, path))
             return None
-        low, high = (
-            (0, metric.high - metric.low) if kind == "regression" else (metric.low, metric.high)
-        )
+        low, high = metric.limits(of_regression=kind == "regression")
         is_relative = kind == "regression" and metric.relative
         if not low <= written.value <= high:
             span = f"from {low:g} to {high:g}" if metric.bounded else f"of {low:g} or more"

@@ -5,12 +5,12 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from pytest_aigate.evaluators.base import Caveat
 from pytest_aigate.gate.policy import Policy
 from pytest_aigate.golden.case import ALL, CaseInfo
-from pytest_aigate.metrics import Metric
+from pytest_aigate.metrics import CORE_METRICS, Metric
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Private
 from pytest_aigate.releases.base import Side
@@ -77,7 +77,7 @@ class Decision(Private):
     slice: str | None = None
     by: str
     reason: str
-    at: datetime
+    at: AwareDatetime
     run_id: str
     """The run that was under review."""
 
@@ -113,6 +113,17 @@ class RunStart(Private):
     """On cases, from the reviews of earlier runs."""
     cases: list[CaseInfo]
     """What the run has to cover. A shard lists the cases of all shards."""
+
+    @model_validator(mode="after")
+    def _rules_can_be_applied(self) -> RunStart:
+        metrics = CORE_METRICS | {metric.name: metric for metric in self.metrics}
+        for rule in self.policy.rules:
+            if (metric := metrics.get(rule.metric)) is None:
+                raise ValueError(f"{rule.key} is about a metric that the run does not have")
+            low, high = metric.limits(of_regression=rule.kind == "regression")
+            if not low <= rule.threshold <= high:
+                raise ValueError(f"{rule.key} has a limit that is off its metric's scale")
+        return self
 
 
 class ReleaseInfo(Private):
