@@ -159,6 +159,7 @@ class Project:
             [self.infos[case.id] for case in self.cases],
             self.today,
             {case.id for case in self.golden if not case.active},
+            whole=not self.golden_set.left_out,
         )
 
     def prepare(self, cases: Sequence[Case]) -> None:

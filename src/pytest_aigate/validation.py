@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,16 @@ class Flaw:
 
 def dotted(path: Iterable[str | int]) -> str:
     return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
+
+
+def pasting_slip(text: str) -> str | None:
+    """The likely cause of a syntax error in a file that was copied from a page or a chat."""
+    if text.lstrip().startswith("```"):
+        return "remove the ``` lines around it"
+    if found := re.search(r"(?m)(^|[:=]) *\xa0|\xa0=", text):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"line {line} has a no-break space; type a plain one"
+    return None
 
 
 def path_in(data: Any, location: KeyPath) -> KeyPath:

@@ -113,6 +113,7 @@ def test_an_error_does_not_show_a_secret(load, monkeypatch):
     ("text", "message"),
     [
         ("[run]\n[run]", "line 2"),
+        ("[run]\nconfirm =\xa0true", "line 2 has a no-break space"),
         ("a = 1".encode("utf-16"), "save the file as UTF-8"),
         ("#" * 2**21, "is over 1 MiB"),
         ("a = " + "[" * 5000 + "]" * 5000, "nested over 64 levels"),
@@ -122,7 +123,7 @@ def test_an_error_does_not_show_a_secret(load, monkeypatch):
         ("profiles = 1", "[profiles.NAME]"),
         ("[report]\nlink = 'https://x/{user}'", "its only placeholders"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_that_cannot_be_read_says_why(load, text, message):
     assert message in problems(load, text)[0]

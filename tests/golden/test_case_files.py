@@ -228,6 +228,8 @@ def test_a_hollow_or_mistaken_case_is_refused(load, keys, message):
         ("just words", "a case should be a mapping"),
         ("cases: {id: a}", "should be a list"),
         ("id: a\ninput: What: now", "a.yaml:2: "),
+        ("id: a\ninput:\xa0x\nexpect: {exact: x}", "line 2 has a no-break space"),
+        ("```yaml\nid: a\n```", "remove the ``` lines"),
         ("id: a\nexpect:\n\texact: x", "with spaces"),
         ('{id: a, expect: {regex: "\\d+"}}', "in single quotes"),
         (json.dumps({"id": "💥"}), "write the character itself"),

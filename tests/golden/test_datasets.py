@@ -187,14 +187,16 @@ def test_a_dataset_that_its_fallback_hides_stays_hidden(project, serve):
 
 
 def test_a_dataset_that_the_run_leaves_out_is_not_fetched_or_missed(project, serve):
-    server = serve(lambda request: as_file(REMOTE))
-    with_remote(project, server.url, "")
+    server = serve(lambda request: as_file([case("far", tags="remote")]))
+    waiver = '[[waivers]]\ncase = "far"\nreason = "r"\nuntil = 2999-01-01'
+    with_remote(project, server.url, f"[gate.slices.remote]\nmax_failures = 0\n{waiver}")
     project.cases(as_file(passing(2), id="core"))
     project.aigate("lock")
 
     outcome = project.run("--aigate-dataset=core")
 
     assert (outcome.verdict, len(server.requests)) == ("PASS", 1)
+    assert "max_failures on remote: this run leaves it out" in outcome.report["not_checked"]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from pytest_aigate.config.lines import key_lines
 from pytest_aigate.config.locate import MAX_CONFIG_BYTES, parse_toml
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.privacy import names_credential
-from pytest_aigate.validation import KeyPath, dotted, flaws
+from pytest_aigate.validation import KeyPath, dotted, flaws, pasting_slip
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _LONG_ENOUGH_FOR_A_TOKEN = 16
@@ -49,7 +49,8 @@ class Source:
         try:
             written = parse_toml(self.text)
         except ValueError as error:
-            raise ConfigError(f"{self.path.name}: not valid TOML: {error}") from None
+            fix = pasting_slip(self.text) or "correct it; text goes in straight quotes"
+            raise ConfigError(f"{self.path.name}: not valid TOML: {error}; {fix}") from None
         except RecursionError:
             written = None
         if written is None or _is_deeper(written, _MAX_DEPTH):

@@ -14,6 +14,8 @@ from typing import Any
 
 import yaml
 
+from pytest_aigate.validation import pasting_slip
+
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # PyYAML can be built without C
@@ -37,8 +39,7 @@ _FIXES = {
     "nesting": f"the limit is {MAX_DEPTH} levels, so flatten it",
     "Unicode character escape": "write the character itself, not a pair such as \\ud83d\\ude00",
     "escape": "put text that holds a backslash in single quotes",
-    "tab": "indent with spaces",
-    "": "indent evenly with spaces, and quote text that holds ': ' or starts with a symbol",
+    "": "indent with spaces, not tabs; quote text that holds ': ' or starts with a symbol",
 }
 
 
@@ -80,7 +81,8 @@ def read_yaml(content: bytes) -> YamlFile:
         return _Builder().build(LOADER(content))
     except yaml.MarkedYAMLError as error:
         mark, problem = error.problem_mark, str(error.problem)
-        fix = next(fix for sign, fix in _FIXES.items() if sign in problem)
+        usual = next(fix for sign, fix in _FIXES.items() if sign in problem)
+        fix = pasting_slip(content.decode("utf-8-sig", "replace")) or usual
         raise YamlError(mark.line + 1 if mark else 1, f"{problem}; {fix}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1

@@ -53,7 +53,7 @@ def load_conftests(config: pytest.Config, root: Path, golden: Path | None) -> No
 def require_one_project(config: pytest.Config, own: Path) -> None:
     """The cases of a second gate.toml would be passed over, under the first one's PASS."""
     for argument in dict.fromkeys(each.partition("::")[0] for each in config.args):
-        target = Path(os.path.abspath(config.invocation_params.dir / argument))
+        target = _target(config, argument)
         other = nearest_config([target])
         if other is None or other.resolve() == own.resolve():
             continue
@@ -69,8 +69,14 @@ def also_collect(config: pytest.Config, targets: list[Path], paths: Iterable[Pat
     here = config.invocation_params.dir
     for path in paths:
         if os.path.exists(path) and not any(holds(target, path) for target in targets):
+            # Given a folder and one inside it, pytest 8 collects only the inner one.
+            config.args = [each for each in config.args if not holds(path, _target(config, each))]
             config.args.append(str(path.relative_to(here) if path.is_relative_to(here) else path))
             targets.append(path)
+
+
+def _target(config: pytest.Config, argument: str) -> Path:
+    return Path(os.path.abspath(config.invocation_params.dir / argument.partition("::")[0]))
 
 
 def accept_case_ids(config: pytest.Config, names: Mapping[str, str]) -> None:

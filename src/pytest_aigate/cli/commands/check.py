@@ -30,7 +30,7 @@ def command(strict: bool, config: Path | None, profile: str | None, as_json: boo
     would be refused, and 1 if it would stop before its first call, as on a changed case.
 
     \b
-    aigate check --profile nightly
+      aigate check --profile nightly
     """
     from pytest_aigate.checking import check
     from pytest_aigate.text import printable

@@ -26,7 +26,7 @@ def command(bump: bool, config: Path | None, profile: str | None, as_json: bool)
     again. A changed case needs a new `version` first. Commit gate.lock.
 
     \b
-    aigate lock --bump
+      aigate lock --bump
     """
     from pytest_aigate.locking import lock
     from pytest_aigate.text import counted, printable
