@@ -78,6 +78,12 @@ def test_a_pass_beside_an_ordinary_failure_says_that_the_run_fails(project):
     assert "The run fails all the same" in outcome.output
 
 
+def test_junit_may_go_to_a_link(project):
+    (project.path / "junit.xml").symlink_to(project.write("elsewhere.xml", ""))
+    outcomes(project, *recorded(project, KNOWN_FAULT))
+    assert "aigate.tolerated" in (project.path / "elsewhere.xml").read_text()
+
+
 def test_properties_can_be_left_out(project):
     outcomes(project, *recorded(project, FINE, "[report]\njunit_properties = false"))
     assert "<propert" not in (project.path / "junit.xml").read_text()

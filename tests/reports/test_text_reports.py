@@ -77,8 +77,8 @@ def test_when_both_releases_fail_everything_the_cause_is_shown(project, serve):
     summary = outcome.output.partition("aigate: ERROR")[2]
     reports = [project.path / f"aigate-report/report.{kind}" for kind in ("md", "html")]
     for text in (summary, *(each.read_text("utf-8") for each in reports)):
-        assert re.search(r"Commonest failure \(c0 and 2 more\): .*HTTP 422", text)
-    assert "Can detect" not in summary
+        assert "HTTP 422" in text
+    assert not re.search("Can detect|olerated", summary)
 
 
 def test_users_text_cannot_drive_the_terminal_the_runner_or_xml(project, monkeypatch):

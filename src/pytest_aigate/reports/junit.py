@@ -13,20 +13,21 @@ def rewrite(
     path: Path, tolerated: Collection[str], missing: Collection[str], *, keep_properties: bool
 ) -> None:
     """A tolerated failure becomes a skip, and a case that could not be finished an error."""
+    if not path.is_file():  # a device or a pipe
+        return
     root = ElementTree.parse(path).getroot()
     for suite in root.iter("testsuite"):
         for case in suite.iter("testcase"):
             name, failure = case.get("name", ""), case.find("failure")
-            is_golden = case.get("classname", "").lower().endswith(
-                (".yaml", ".yml")
-            ) or not case.get("classname")
+            file = case.get("classname", "").lower()
+            is_golden = not file or file.endswith((".yaml", ".yml"))
             if failure is not None and is_golden and name in tolerated:
                 _relabel(suite, failure, "skipped", "skipped", "aigate.tolerated")
             elif failure is not None and is_golden and name in missing:
                 _relabel(suite, failure, "error", "errors", "aigate.missing")
             if not keep_properties:
                 _drop_properties(case)
-    write_whole(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
+    write_whole(path.resolve(), ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
 def _relabel(

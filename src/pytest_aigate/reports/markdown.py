@@ -109,7 +109,6 @@ def _blocks(report: Report, most: int) -> Iterator[str]:
     yield _heading(report)
     yield f"**{phrases.meaning(report)}** {_short(phrases.comparison(report), 1000)}."
     yield _bullets(map(_violation, report.violations[:most]), len(report.violations))
-    yield escape(phrases.commonest_failure(report) or "")
     yield escape(phrases.next_step(report) or "")
     if changed := phrases.what_changed(report):
         yield f"Changed: {_short(changed, 1000)}"

@@ -11,7 +11,7 @@ from pytest_aigate.gate.report import CaseReport, Report, RuleResult, SliceRepor
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.metrics import CORE_METRICS, Metric
 from pytest_aigate.privacy import HIDDEN
-from pytest_aigate.text import clip, counted, listed
+from pytest_aigate.text import counted, listed
 
 HOW_TO_SEE_TEXT = 'Text is hidden; run the case locally, or set text = "show" under [report].'
 NOT_A_PROOF = "A PASS means that no breach was shown, not that there are no defects."
@@ -250,18 +250,6 @@ def missing_causes(report: Report) -> dict[str, list[str]]:
                 )
             causes.setdefault(cause, []).append(case.id)
     return dict(sorted(causes.items(), key=lambda entry: -len(entry[1])))
-
-
-def commonest_failure(report: Report) -> str | None:
-    """Where most cases fail on both releases, the set-up is at fault, and this is the clue."""
-    failing = [case for case in report.cases if standing(case) == "failing"]
-    if report.verdict not in ("ERROR", "NEEDS_REVIEW") or 2 * len(failing) <= len(report.cases):
-        return None
-    causes: dict[str, list[str]] = {}
-    for case in failing:
-        causes.setdefault(next(iter(case_evidence(case)), "no reply"), []).append(case.id)
-    cause, ids = max(causes.items(), key=lambda entry: len(entry[1]))
-    return f"Commonest failure ({listed(ids, 1)}): {clip(cause, 500)}"
 
 
 def not_checked(report: Report) -> list[str]:

@@ -104,7 +104,6 @@ def _violations(report: Report, width: int) -> Iterator[Line]:
         yield from names_line("  cases", each.cases, width)
     if (more := len(report.violations) - _MOST_VIOLATIONS) > 0:
         yield Line(f"and {counted(more, 'more violation')}")
-    yield from map(Line, _wrapped(phrases.commonest_failure(report) or "", "", width))
 
 
 def aligned(table: list[list[str]]) -> list[str]:

@@ -35,7 +35,7 @@ def first_screen(report: Report) -> Html:
     reasons = [_rules(first), more if rest else None] if first else _what_held(report)
     heading = (report.verdict or "No verdict").replace("_", " ")
     detail = phrases.title(report).partition(": ")[2] or report.reason
-    advice = filter(None, (phrases.commonest_failure(report), phrases.next_step(report)))
+    next_step = phrases.next_step(report)
     return tag(
         "section",
         tag(
@@ -47,7 +47,7 @@ def first_screen(report: Report) -> Html:
             ),
             tag(
                 "div.columns",
-                tag("div", tag("h3", "Why"), reasons, (tag("p.next", each) for each in advice)),
+                tag("div", tag("h3", "Why"), reasons, next_step and tag("p.next", next_step)),
                 tag("div", tag("h3", "What changed"), _changes(report)),
             ),
         ),
