@@ -178,6 +178,12 @@ def test_a_table_reads_as_the_same_rows(calibrate, project, table):
     assert found | {"disagreements": []} == expected | {"disagreements": []}
 
 
+def test_a_row_of_totals_is_not_taken_for_an_answer(project):
+    project.write("rows.csv", "id,human,judge\na,5,1\nb,1,5\nTotal,6,6\n")
+    outcome = project.aigate("calibrate", "rows.csv")
+    assert (outcome.status, "rows.csv:4: 'Total' looks like" in outcome.output) == (4, True)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -7,7 +7,7 @@ import threading
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.judged import POLICY, by_words, grade, grounded
+from support.judged import POLICY, by_words, grade, grounded, material
 from support.server import Response, completion
 
 from pytest_aigate.calling import endpoint
@@ -27,45 +27,51 @@ def assert_evaluator_error(bench, result, message):
     assert not outcome.case("c0")["failed_checks"]
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ('{"reason": "Looks good."}', 'lacks "score"'),
-        ("I'm sorry, I can't help with that.", "not JSON"),
-        ("null", "is null"),
-        ("[]", "not an object"),
-        ("Score: 5. The answer is excellent.", "not JSON"),
-        (GOOD[:-1], "not JSON"),
-        (GOOD.replace("5", "6"), '"score" is 6'),
-        (GOOD.replace("5", "4.5"), '"score" is 4.5'),
-        (GOOD.replace("5", "NaN"), '"score" is NaN'),
-        (GOOD.replace("5", "true"), '"score" is true'),
-        (GOOD.replace("5", '1, "score": 5'), "one key twice"),
-        (GOOD + GOOD, "not JSON"),
-        (f"<think>Maybe ```json\n{GOOD}\n```", "not JSON"),
-        (f"```json\n{GOOD}\n```\nor\n```json\n{GOOD}\n```", "not JSON"),
-    ],
-)
-def test_a_reply_with_no_sound_verdict_is_an_evaluator_error(bench, content, message):
-    bench.says(content)
-    assert_evaluator_error(bench, bench.check(POLITE, "x"), message)
+UNSOUND = [
+    ('{"reason": "Looks good."}', 'lacks "score"'),
+    ("I'm sorry, I can't help with that.", "not JSON"),
+    ("null", "is null"),
+    ("[]", "not an object"),
+    ("Score: 5. The answer is excellent.", "not JSON"),
+    (GOOD[:-1], "not JSON"),
+    (GOOD.replace("5", "6"), '"score" is 6'),
+    (GOOD.replace("5", "4.5"), '"score" is 4.5'),
+    (GOOD.replace("5", "NaN"), '"score" is NaN'),
+    (GOOD.replace("5", "true"), '"score" is true'),
+    (GOOD.replace("5", '1, "score": 5'), "one key twice"),
+    (GOOD + GOOD, "not JSON"),
+    (f"<think>Maybe ```json\n{GOOD}\n```", "not JSON"),
+    (f"```json\n{GOOD}\n```\nor\n```json\n{GOOD}\n```", "not JSON"),
+]
+WRAPPED = [
+    f"```json\n{GOOD}\n```",
+    f"Here it is:\n```{GOOD}```\nDone.",
+    f'<think>Not {{"score": 1}}, nor ```{{}}```.</think>\n{GOOD}',
+    f"Is it {{1}}?</think>```json\n{GOOD}\n```",
+    GOOD.replace("by its words", "It says </think> and ```{}```"),
+    GOOD.replace("5", '"5"'),
+    [{"type": "text", "text": GOOD}],
+]
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        f"```json\n{GOOD}\n```",
-        f"Here it is:\n```{GOOD}```\nDone.",
-        f'<think>Not {{"score": 1}}, nor ```{{}}```.</think>\n{GOOD}',
-        f"Is it {{1}}?</think>```json\n{GOOD}\n```",
-        GOOD.replace("by its words", "It says </think> and ```{}```"),
-        GOOD.replace("5", '"5"'),
-        [{"type": "text", "text": GOOD}],
-    ],
-)
-def test_a_verdict_in_a_fence_or_after_thinking_is_read(bench, content):
-    bench.says(content)
-    assert (bench.check(POLITE, "x")["score"], len(bench.requests)) == (5, 1)
+def judged_with(bench, contents):
+    """One case for each content, which is what the judge replies about it."""
+    bench.answer = lambda request: completion(contents[int(material(request)["answer"])])
+    bench.outcome = bench.gate(POLITE, [str(number) for number in range(len(contents))])
+    results = bench.project.results()
+    return [results[f"c{i}"]["pairs"][-1]["candidate"]["checks"][0] for i in range(len(contents))]
+
+
+def test_a_reply_with_no_sound_verdict_is_an_evaluator_error(bench):
+    results = judged_with(bench, [content for content, _ in UNSOUND])
+    assert_evaluator_error(bench, results[0], UNSOUND[0][1])
+    for result, (content, message) in zip(results, UNSOUND, strict=True):
+        assert (result["outcome"], message in result["message"]) == ("error", True), content
+
+
+def test_a_verdict_in_a_fence_or_after_thinking_is_read(bench):
+    assert [each.get("score") for each in judged_with(bench, WRAPPED)] == [5] * len(WRAPPED)
+    assert len(bench.requests) == len(WRAPPED)
 
 
 def test_a_verdict_quoted_from_the_answer_is_not_the_judges(bench):
