@@ -18,9 +18,10 @@ def rewrite(
     root = ElementTree.parse(path).getroot()
     for suite in root.iter("testsuite"):
         for case in suite.iter("testcase"):
-            name, failure = case.get("name", ""), case.find("failure")
-            file = case.get("classname", "").lower()
-            is_golden = not file or file.endswith((".yaml", ".yml"))
+            # pytest 8 leaves the file in the name when its path holds a bracket.
+            file, _, name = case.get("name", "").rpartition("::")
+            file, failure = file or case.get("classname", ""), case.find("failure")
+            is_golden = not file or file.lower().endswith((".yaml", ".yml"))
             if failure is not None and is_golden and name in tolerated:
                 _relabel(suite, failure, "skipped", "skipped", "aigate.tolerated")
             elif failure is not None and is_golden and name in missing:
