@@ -26,8 +26,6 @@ from pytest_aigate.metrics import CORE_METRICS
 from pytest_aigate.releases.base import SIDES, Side
 from pytest_aigate.running.results import CaseResult, Fault
 
-__all__ = ["Ledger", "Summary", "shard_of"]
-
 T = TypeVar("T")
 
 _MOST_ECHOED_VALUES = 5
