@@ -10,7 +10,8 @@ from support.project import Project
 from support.server import Server
 
 REPOSITORY = Path(__file__).parents[1]
-_OUTSIDE_INFLUENCES = ("CI", "GITHUB_", "OPENAI_", "PYTEST_XDIST_", "PYTEST_ADDOPTS", "COLUMNS")
+_CI_SYSTEMS = ("CI", "GITHUB_", "BUILD_NUMBER", "TF_BUILD", "CODEBUILD_")
+_OUTSIDE_INFLUENCES = (*_CI_SYSTEMS, "OPENAI_", "PYTEST_XDIST_", "PYTEST_ADDOPTS", "COLUMNS")
 
 with suppress(ImportError):  # pytest also loads this file when it only gates the example
     from hypothesis import HealthCheck, settings

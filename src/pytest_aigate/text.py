@@ -10,6 +10,7 @@ from difflib import get_close_matches
 
 _TOKEN_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/=."
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str)
 
 
 def as_text(value: object) -> str:
@@ -29,7 +30,7 @@ def encodable(text: str) -> str:
 def printable(text: str) -> str:
     """Spell out control characters, so that text cannot drive a terminal or a CI runner."""
     text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
+    return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", text).replace("##[", "## [")
 
 
 def clip(text: str, limit: int) -> str:
@@ -63,5 +64,4 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 def digest(value: object) -> str:
     """A content hash that ignores key order."""
-    canonical = json.dumps(value, sort_keys=True, separators=(",", ":"), default=str)
-    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:16]

@@ -266,3 +266,28 @@ def test_certificate_authorities_come_from_the_environment(
 
     monkeypatch.setenv("SSL_CERT_FILE", str(project.write("ca.pem", authority.cert_pem.bytes())))
     assert call_through(server.url).verdict == "PASS"
+
+
+def test_an_error_that_drops_its_pair_still_counts_in_the_error_rate(project, serve):
+    seen = set()
+
+    def answer(request):
+        key = request.path, request.json["case_id"]
+        fails = request.path == "/new" and key not in seen
+        seen.add(key)
+        return Response("", 503) if fails else "ok"
+
+    url = serve(answer).url
+    project.config(
+        "[run]\nrepetitions = 1\n"
+        + "".join(
+            f'[releases.{name}]\nkind = "http"\nurl = "{url}/{name}"\nretries = 0\n'
+            for name in ("old", "new")
+        )
+    )
+    project.cases([{"id": f"c{n}", "input": "hi", "expect": {"exact": "ok"}} for n in range(20)])
+
+    outcome = project.run(baseline="old", candidate="new")
+
+    assert outcome.report["slices"]["all"]["candidate"]["error_rate"] == 1
+    assert outcome.violations == [("max_error_rate_regression", "all", "FAIL")]

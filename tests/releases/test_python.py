@@ -108,3 +108,16 @@ def test_a_deterministic_release_is_called_once_for_each_case(project):
 
     assert (outcome.verdict, outcome.case("a")["change"]) == ("FAIL", "broken")
     assert outcome.report["spending"]["calls"] == {"baseline": 1, "candidate": 1}
+
+
+@pytest.mark.parametrize(("conftest", "reason"), [("", None), ("import app", "BAD_CONFIGURATION")])
+def test_a_test_folders_module_of_the_same_name_is_not_gated(project, conftest, reason):
+    project.write("app.py", "def answer(text): return 'wrong'")
+    project.write("tests/app.py", "def answer(text): return 'ok'")
+    project.write("tests/conftest.py", conftest)
+    project.write("tests/test_other.py", "def test_other(): assert True")
+    project.cases([{"id": "a", "input": "hi", "expect": {"exact": "ok"}}])
+
+    outcome = project.run("tests", "golden", candidate="python:app:answer")
+
+    assert (outcome.verdict, outcome.reason) == ("ERROR" if reason else "FAIL", reason)

@@ -34,6 +34,8 @@ def status_error(status: int, headers: Mapping[str, str], body: str) -> CallErro
     if location := headers.get("location"):
         detail = f"moved to {location}; use that address"
     message = f"HTTP {status}: {detail}" if detail else f"HTTP {status}"
+    if status == 401:
+        message += " (check the key or the headers in gate.toml)"
     error: CallError = ApplicationError(message)
     if status in _INFRASTRUCTURE:
         error = InfrastructureError(message, rate_limited=status == 429)

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 _KEPT_STDERR_BYTES = 64 * 1024
 
@@ -61,8 +62,7 @@ async def run_process(
         lambda: _Collector(max_stdout), *argv, cwd=cwd, env=env, start_new_session=True
     )
     try:
-        pipe = transport.get_pipe_transport(0)
-        assert isinstance(pipe, asyncio.WriteTransport)
+        pipe = cast("asyncio.WriteTransport", transport.get_pipe_transport(0))
         pipe.write(stdin)
         pipe.write_eof()
         await collector.over.wait()

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -43,7 +44,8 @@ class PythonRelease(Release[PythonSettings]):
         return {"target": text.removeprefix("python:")} if text.startswith("python:") else None
 
     def _load(self) -> Any:
-        if str(self.root) not in sys.path:
+        self._require_no_namesake()
+        if sys.path[:1] != [str(self.root)]:  # pytest puts each test folder first
             sys.path.insert(0, str(self.root))
         try:
             return pkgutil.resolve_name(self.settings.target)
@@ -52,6 +54,17 @@ class PythonRelease(Release[PythonSettings]):
                 f"{self.settings.target} cannot be imported ({describe(error)}); "
                 f"it must be importable from {self.root}"
             ) from None
+
+    def _require_no_namesake(self) -> None:
+        """Another folder's module of the same name would be gated in this one's place."""
+        name = self.settings.target.partition(":")[0].partition(".")[0]
+        own = PathFinder.find_spec(name, [str(self.root)])
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        if own and own.origin and loaded and Path(loaded).resolve() != Path(own.origin).resolve():
+            raise ConfigError(
+                f"{self.settings.target} should come from {own.origin}, but {loaded} is already "
+                "imported under that name; rename one, or install the project as editable"
+            )
 
     def open(self, cases: Sequence[Case]) -> None:
         self._function = function = self._load()

@@ -109,6 +109,9 @@ class Answerer:
         except ApplicationError as error:
             timeout_ms = error.seconds * 1000 if isinstance(error, CallTimeout) else None
             return Answer(replies, encodable(str(error)), erred=True, timeout_ms=timeout_ms)
+        except CallError as error:
+            error.counts_in_error_rate = errors[0].counts_in_error_rate
+            raise
         return Answer(replies, erred=bool(errors) and errors[0].counts_in_error_rate)
 
     async def _converse(self, case: Case, tab: Tab, replies: list[Reply]) -> None:

@@ -61,6 +61,8 @@ class _CaseRun:
         self._compares = any(check.evaluator.compares for check in case.checks)
         self._pairs: list[Pair] = []
         self._kept = self._reruns = 0
+        self._erred_at_first: dict[tuple[Side, int], bool] = {}
+        """Running a dropped pair again must not take its errors out of the error rate."""
 
     async def finish(self) -> CaseResult:
         case = self._case
@@ -164,12 +166,13 @@ class _CaseRun:
         except RunStopped as stop:
             return None, self._stopped(side, stop)
         except CallError as error:
+            self._erred_at_first.setdefault((side, index), error.counts_in_error_rate)
             message = encodable(str(error))
             return None, Fault(
                 kind="infrastructure", side=side, message=message, retryable=error.retryable
             )
-        if reused:
-            run.reused, run.erred = True, False
+        erred = self._erred_at_first.setdefault((side, index), run.erred and not reused)
+        run.reused, run.erred = reused, erred or run.error is not None
         hard = [each.check for each in run.checks if each.hard and each.check not in self._waived]
         if self._fail_fast and hard and side == "candidate":
             message = f"fail_fast: case '{self._case.id}' failed the hard check {hard[0]}"
