@@ -12,7 +12,7 @@ const HEADLINES = {
   CANCELLED: "Cancelled before it reached a verdict.",
   INTERRUPTED: "Cut off before it reached a verdict.",
   FAILED: "The run reached no verdict.",
-  COMPLETED: "Only part of the golden set ran.",
+  COMPLETED: "Its journal is gone or damaged.",
 };
 
 export const isActive = (run) => run.status === "QUEUED" || run.status === "RUNNING";
@@ -33,6 +33,7 @@ export function runRow(run, chosen) {
 }
 
 function headline(run) {
+  if (run.status === "COMPLETED" && run.scope !== "complete") return "Only part of the golden set ran.";
   if (run.status !== "RUNNING") return HEADLINES[stateOf(run)];
   return run.progress.length ? `${count(total(run, "done"))} of ${counted(toRun(run), "case")} done.` : "Starting…";
 }
@@ -54,12 +55,10 @@ function figures(run) {
   const made = sum(Object.values(calls));
   const priced = Object.keys(cost).length > 0;
   const partly = sum(Object.values(unpriced)) > 0;
-  const finished = `of ${count(total(run, "total"))}`;
+  // The pass rate of the few cases before a stop would read as the whole run's.
+  const rated = after != null && !run.reason && run.verdict !== "ERROR";
   const rows = [
-    // The pass rate of the few cases before a stop would read as the whole run's.
-    after == null || run.reason || run.verdict === "ERROR"
-      ? ["Cases done", count(total(run, "done")), finished]
-      : ["Pass rate", percent(after), before != null && `baseline ${percent(before)}`],
+    rated && ["Pass rate", percent(after), before != null && `baseline ${percent(before)}`],
     ["Calls", count(made), calls.judge && `${count(calls.judge)} to the judge`],
     ["Cost", priced ? amount(sum(Object.values(cost))) : "–", partly && (priced ? "plus unpriced calls" : "no price is known")],
     run.duration_s != null && ["Duration", duration(run.duration_s)],
