@@ -103,3 +103,18 @@ def test_tool_results_are_matched_to_calls_whose_ids_repeat(project):
         {"name": "second", "arguments": {}, "result": "fine"},
     ]
     assert outcome.report["slices"]["all"]["candidate"]["turns"] == 3
+
+
+@pytest.mark.parametrize("forbidding", [{"not_contains": "ada@example.com"}, {"no_pii": True}])
+def test_what_is_forbidden_is_sought_in_every_assistant_message(project, monkeypatch, forbidding):
+    monkeypatch.setenv("CI", "true")
+    said = [{"role": "assistant", "content": text} for text in ("Is it ada@example.com?", "Done.")]
+    project.write("app.py", f"def answer(text): return {said!r}")
+    project.cases([{"id": "a", "input": "hi", "expect": {"exact": "Done."} | forbidding}])
+    project.aigate("record", "python:app:answer", "--out", "said.jsonl")
+
+    for release in ("python:app:answer", "recorded:said.jsonl"):
+        outcome = project.run(candidate=release)
+
+        assert outcome.case("a")["failed_checks"] == [*forbidding]
+        assert "ada@" not in outcome.output

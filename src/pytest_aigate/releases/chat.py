@@ -68,6 +68,8 @@ def read_messages(messages: list[Json]) -> Json:
         if message["role"] == "assistant":
             reply["model_turns"] += 1
             if text := content_text(message.get("content") or message.get("refusal")):
+                if reply["output"]:
+                    reply.setdefault("earlier_outputs", []).append(reply["output"])
                 reply["output"] = text
                 reply["refused"] = True if message.get("refusal") else None
             calls = [dict(call) for call in message.get("tool_calls") or ()]

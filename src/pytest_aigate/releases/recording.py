@@ -132,7 +132,7 @@ def answer_in(row: Row, fields: dict[str, Any]) -> Answer:
 
 
 def _reply(value: Any) -> Reply:
-    """A recording may also hold what a live release cannot claim: its status and turn count."""
+    """A recording may also hold what a live release cannot claim: its status and earlier turns."""
     try:
         reply = read_reply(value)
     except ApplicationError as error:
@@ -142,6 +142,8 @@ def _reply(value: Any) -> Reply:
             if not 0 <= value[key] < 2**31:
                 raise ValueError(f"{key}: the number is out of range")
             setattr(reply, key, value[key])
+    if isinstance(value, dict) and isinstance(earlier := value.get("earlier_outputs"), list):
+        reply.earlier_outputs = [encodable(as_text(each)) for each in earlier]
     return reply
 
 

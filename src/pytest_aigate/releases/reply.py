@@ -87,7 +87,7 @@ class Usage(Record):
 
 class Reply(Private):
     model_config = ConfigDict(validate_assignment=True)
-    text_fields = frozenset({"output", "structured_output"})
+    text_fields = frozenset({"output", "structured_output", "earlier_outputs"})
     label_fields = frozenset({"manifest"})
 
     output: str = ""
@@ -102,6 +102,8 @@ class Reply(Private):
     """The HTTP status, from a release that has one."""
     model_turns: Count = 1
     """How many assistant messages the reply was read from."""
+    earlier_outputs: list[str] | None = None
+    """The texts of the assistant messages before the one that gave `output`."""
 
     @field_validator("manifest", mode="before")
     @classmethod

@@ -136,15 +136,15 @@ class Scorer:
             )
 
         for index, (turn, reply) in enumerate(zip(case.turns, replies, strict=False)):
-            of_turn = sample(messages_until(case, replies[:index]), reply, turn.expect)
-            yield from (Task(check, index, of_turn) for check in turn.expect.checks)
+            last = sample(messages_until(case, replies[:index]), reply, turn.expect)
+            every = _with_all_said(last, [reply])
+            for check in turn.expect.checks:
+                yield Task(check, index, every if check.evaluator.reads_every_turn else last)
         if not replies:
             return
         given = messages_until(case, replies[:-1]) if case.turns else case.input
-        last = every = sample(given, whole_conversation(replies), case.expect)
-        if len(replies) > 1:
-            joined = "\n".join(reply.output for reply in replies)
-            every = replace(last, reply=last.reply.model_copy(update={"output": joined}))
+        last = sample(given, whole_conversation(replies), case.expect)
+        every = _with_all_said(last, replies)
         finished = len(replies) >= len(case.turns)
         for check in case.expect.checks:
             if check.evaluator.reads_every_turn or finished:
@@ -180,6 +180,14 @@ class Scorer:
         except BaseException as error:  # sys.exit() and pytest.skip() too
             message = describe(error)
         return _labelled(CheckResult(outcome="error", message=message), task)
+
+
+def _with_all_said(sample: Sample, replies: list[Reply]) -> Sample:
+    """What is forbidden is forbidden in every message, not only in the last."""
+    said = [text for reply in replies for text in (*(reply.earlier_outputs or ()), reply.output)]
+    if len(said) == 1:
+        return sample
+    return replace(sample, reply=sample.reply.model_copy(update={"output": "\n".join(said)}))
 
 
 @cache
