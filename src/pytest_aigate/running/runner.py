@@ -87,9 +87,8 @@ class _CaseRun:
         if self._design.baseline_runs and self._design.candidate_runs:
             return None
         side: Side = "candidate" if self._design.baseline_runs else "baseline"
-        return Fault(
-            kind="infrastructure", side=side, message="no reply is recorded for this input"
-        )
+        message = "no reply is recorded for this input; record it, or gate a live release"
+        return Fault(kind="infrastructure", side=side, message=message)
 
     async def _follow_steps(self) -> Fault | None:
         plan = steps(self._design)
