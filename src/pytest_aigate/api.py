@@ -7,13 +7,17 @@ import atexit
 import json
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
+from enum import Enum
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from pytest_aigate import host
 from pytest_aigate.calling.budget import Budget
@@ -68,6 +72,8 @@ def check_reply(reply: object, /, *, input: Input = "", **expect: Any) -> Checke
 async def check_reply_async(reply: object, /, *, input: Input = "", **expect: Any) -> Checked:
     """`check_reply`, leaving the event loop free while a judge answers."""
     __tracebackhide__ = True
+    if isinstance(reply, AsyncIterator):  # it may be tied to the caller's loop
+        reply = iter([piece async for piece in reply])
     return _checked(await asyncio.wrap_future(_checker().submit(reply, input, expect)))
 
 
@@ -118,6 +124,11 @@ class _Checker:
     def submit(
         self, reply: object, given: Input, expect: dict[str, Any]
     ) -> Future[Checked | Exception]:
+        __tracebackhide__ = True
+        if isinstance(reply, Awaitable | AsyncIterator):
+            raise ConfigError("the reply has not come yet; await it, and use the _async function")
+        if isinstance(reply, Iterator):  # read as a list, its pieces would hide a word from checks
+            reply = "".join(reply)
         return asyncio.run_coroutine_threadsafe(self._check(reply, given, expect), self._loop)
 
     async def _check(
@@ -186,6 +197,10 @@ def _as_plain(value: object) -> object:
         return str(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
+    if isinstance(value, Enum | BaseModel):
+        return to_jsonable_python(value)
+    if isinstance(value, type) and issubclass(value, BaseModel):
+        return value.model_json_schema()
     raise ConfigError(
         f"a {type(value).__name__} cannot be part of a case; give text, numbers, lists and dicts"
     )

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from pydantic import BaseModel
 from support.server import Response, completion
 
 import pytest_aigate
@@ -49,6 +50,25 @@ def test_a_failure_says_what_was_expected_and_what_came():
 
 def test_no_reply_is_a_failure():
     assert not check_reply(None, not_contains="sorry")
+
+
+def test_a_stream_is_checked_as_the_text_that_it_makes():
+    async def pieces():
+        yield "sor"
+        yield "ry"
+
+    assert not check_reply(iter(["sor", "ry"]), not_contains="sorry")
+    assert asyncio.run(assert_reply_async(pieces(), exact="sorry"))
+    with pytest.raises(ConfigError, match="await it"):
+        check_reply(pieces(), not_contains="sorry")
+
+
+def test_a_pydantic_model_is_a_schema_and_its_instance_a_value():
+    class Order(BaseModel):
+        total: int
+
+    assert check_reply('{"total": 1}', json_schema=Order, json=Order(total=1))
+    assert not check_reply('{"total": "one"}', json_schema=Order)
 
 
 def test_secrets_are_masked():

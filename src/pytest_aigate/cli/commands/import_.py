@@ -103,7 +103,7 @@ def _lines(imported: Imported) -> Iterator[str]:
     if imported.releases:
         yield f"Wrote suggested releases to {imported.releases}; copy them into gate.toml."
     if imported.needs:
-        yield f"Set up [judge] or [embeddings] in gate.toml for: {listed(imported.needs, 9)}."
+        yield f"gate.toml is not yet set up for {listed(imported.needs, 9)}; run `aigate check`."
     for kind, heading in _HEADINGS.items():
         listings = [each for each in imported.listed if each.kind == kind]
         yield from [f"\n{heading}:"] if listings else []

@@ -190,7 +190,7 @@ class Suite:
     def _assertions(self, layers: list[Entry], options: dict[str, Any], test: Test) -> list[Entry]:
         if options.get("disableDefaultAsserts") is True:
             layers = layers[len(self._defaults) :]
-        found = []
+        found: list[Entry] = []
         for layer in layers:
             try:
                 written = self._resolved(layer.at("assert")).each()
