@@ -47,6 +47,7 @@ def test_only_what_the_project_names_is_accepted(shop, start):
         assert (answer.status_code, type(answer.json()["detail"])) == (422, str), body
 
     assert "did you mean 'good'?" in service.post(RUNS, json={"candidate": "god"}).text
+    assert "is not JSON" in service.post(RUNS, content="{candidate: good}", headers=headers).text
     assert nothing_started(service)
 
 

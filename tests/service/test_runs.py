@@ -149,6 +149,7 @@ def test_a_pass_that_is_not_the_answer_to_the_request_is_withheld(shop, start, c
 
     assert (run["status"], run["verdict"], run["reports"]) == ("FAILED", None, {})
     assert expected in run["error"]
+    assert service.post(f"{RUNS}/{run['run_id']}/resume").status_code == 409
 
 
 def test_an_edit_of_the_project_needs_no_restart(shop, start):

@@ -29,6 +29,7 @@ _SANDBOX = {
 }
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "Refused. `detail` says why."},
+    413: {"content": {"text/plain": {}}, "description": "The body is too large."},
     503: {"model": Problem, "description": "The history is down, or gate.toml is broken."},
 }
 _NO_ROOM: dict[int | str, dict[str, Any]] = {

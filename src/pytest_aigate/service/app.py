@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import get_args
 
 from fastapi import APIRouter, FastAPI, Request, Response, Security
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
@@ -52,9 +52,10 @@ def create_app(config: Path, access: Access, max_running: int = 1, max_queued: i
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         results.start()
-        queue.start(on_end=results.wake)
+        # In the pool that requests use, so that the first does not wait for it to be made.
+        await run_in_threadpool(queue.start, on_end=results.wake)
         yield
-        await asyncio.to_thread(queue.stop)
+        await run_in_threadpool(queue.stop)
         results.stop()
 
     async def refuse(_: Request, error: Exception) -> Response:
@@ -95,6 +96,9 @@ def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes):
             return Refusal(415, "send the body with `Content-Type: application/json`")
+        if (first := error.errors()[0])["type"] == "json_invalid":
+            where = f"{first['ctx']['error']} at character {first['loc'][1]}"
+            return Refusal(422, f"the body is not JSON: {where}")
         problems = [f"{dotted(e['loc'][1:]) or 'body'}: {e['msg']}" for e in error.errors()]
         return Refusal(422, listed(problems))
     if isinstance(error, HTTPException):

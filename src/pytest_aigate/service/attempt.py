@@ -163,9 +163,9 @@ class Attempt:
         if verdict == "PASS" and status == leash.STOPPED:
             return job.ended(self._stop_as or "INTERRUPTED")
         if verdict == "PASS" and status != 0:
-            return job.ended(
-                "FAILED", f"the gate passed, but pytest exited with {status}; {see_log}"
-            )
+            # A resume would run nothing, meet no such failure, and so turn this into a PASS.
+            error = f"the gate passed, but pytest exited with {status}; {see_log}"
+            return job.ended("FAILED", error, resumable=False)
         unfinished = not all(map(ledger.finished, ledger.cases))
         # Resuming after a budget stop would let requests spend the budget again and again.
         final = any(s.reason in ("RUN_ABORTED_BUDGET", "MANIFEST_MISMATCH") for s in ledger.stops)
