@@ -314,6 +314,8 @@ def test_a_file_too_large_on_disk_or_in_memory_is_refused(load, monkeypatch):
 
     assert "the file is over 1 MiB" in problems(load, "#" * (2**20 + 1))[0]
     assert "over 1 MiB in memory" in problems(load, "- []\n" * 10_000)[0]
+    monkeypatch.setattr(yaml_reader, "MAX_ENTRIES", 3)
+    assert "over 3 long" in problems(load, "[a, b, c, d]")[0]
 
 
 def test_links_that_loop_do_not_repeat_files(tmp_path):

@@ -162,6 +162,29 @@ def test_forking_for_each_case_is_refused_before_any_call(project):
     assert (project.run("--forked").status, echo.calls(project)) == (4, {})
 
 
+def test_another_reporter_is_heard_while_a_releases_descriptors_are_not(project, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    project.cases(passing(2))
+    project.write("app.py", "import os\ndef new(text): return os.write(1, b'private') and text")
+    project.write(
+        "conftest.py",
+        """
+        import sys
+
+        def pytest_runtest_logfinish():
+            print("as text")
+            sys.stdout.buffer.write(b"as bytes\\n")
+        """,
+    )
+
+    for capture in ("fd", "no"):
+        output = project.run(
+            f"--capture={capture}", candidate="python:app:new", process=True
+        ).output
+
+        assert [output.count(each) for each in ("as text", "as bytes", "private")] == [2, 2, 0]
+
+
 def test_a_console_that_is_not_utf_8_does_not_crash_the_run(project, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     echo.set_up(project, [*passing(2), case("退款", BROKEN, tags=["größe"])])

@@ -18,6 +18,7 @@ from pytest_aigate.validation import pasting_slip
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 64
+MAX_ENTRIES = 500_000
 LOADER: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # PyYAML can be built without C
 # A file is also weighed as it is read, aliases expanded, so that its values fit in memory.
 _VALUE_SIZE = 32  # besides its text
@@ -157,6 +158,8 @@ class _Builder:
             if size > MAX_FILE_BYTES:
                 limit = f"{MAX_FILE_BYTES >> 20} MiB in memory, with aliases expanded"
                 raise YamlError(line, f"the file takes over {limit}; split it")
+            if len(current) >= MAX_ENTRIES:
+                raise YamlError(line, f"a list or mapping is over {MAX_ENTRIES:,} long; split it")
             if type(current) is Seq:
                 slot = len(current)
                 current.lines[slot] = line

@@ -11,11 +11,13 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import pytest
 
+from pytest_aigate.plugin import descriptors
 from pytest_aigate.plugin.collection import CaseItem
 from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.privacy import HIDDEN
@@ -41,7 +43,9 @@ class Shield:
         # Cases overlap, so what one prints can turn up under another.
         self._hides = self._privacy.hides(hidden_dataset=any(case.hidden for case in plan.cases))
         self._own_thread = threading.get_ident()
-        self._cases_began = self._in_fixtures = False
+        self._cases_began = self._in_fixtures = self._diverted = False
+        debugs = config.getoption("usepdb", False) or config.getoption("trace", False)
+        self._diverts, self._diversion = plan.has_candidate and not debugs, ExitStack()
         self._patches = pytest.MonkeyPatch()
         config.add_cleanup(self._patches.undo)
         if plan.has_candidate:
@@ -51,16 +55,43 @@ class Shield:
         """Calls go on while pytest's capture is off: with -s, and between any two test phases."""
         if self._config.pluginmanager.has_plugin("terminalreporter"):
             writer = self._config.get_terminal_writer()
-            write = writer._file.write
-            masked = Tap(writer._file, lambda text: write(self._privacy.mask_secrets(text)))
+            screen = descriptors.own_copy(writer._file, self._config)
+            masked = Tap(screen, lambda text: screen.write(self._privacy.mask_secrets(text)))
             self._patches.setattr(writer, "_file", masked)
         for stream in {sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__}:
             if stream is not None and hasattr(stream, "__dict__"):
-                self._patches.setattr(stream, "write", partial(self._write, stream.write))
+                copy = descriptors.own_copy(stream, self._config)
+                write = partial(self._route, stream.write, copy.write)
+                self._patches.setattr(stream, "write", partial(self._write, write))
+                if copy is not stream:  # PyCharm's and TeamCity's reporter writes bytes
+                    write = partial(self._route, stream.buffer.write, copy.buffer.write)
+                    self._patches.setattr(stream.buffer, "write", write)
+        self._config.add_cleanup(self._patches.undo)  # before the copies are closed
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        with self._diversion:
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if self._diverts and isinstance(item, CaseItem):
+            self._diverts, self._diverted = False, True
+            self._diversion.callback(setattr, self, "_diverted", False)
+            self._diversion.enter_context(descriptors.diverted(self._config, hides=self._hides))
+        return (yield)
+
+    @property
+    def _application_writes(self) -> bool:
+        in_a_call = self._cases_began and threading.get_ident() != self._own_thread
+        return in_a_call or self._in_fixtures
+
+    def _route(self, usual: Callable[[Any], int], past: Callable[[Any], int], data: Any) -> int:
+        """What other plugins report goes past the diversion."""
+        return past(data) if self._diverted and not self._application_writes else usual(data)
 
     def _write(self, write: Write, text: str) -> int:
-        in_a_call = self._cases_began and threading.get_ident() != self._own_thread
-        if not in_a_call and not self._in_fixtures:
+        if not self._application_writes:
             write(self._privacy.mask_secrets(text))
         elif not self._hides:
             write(self._shown(text))
