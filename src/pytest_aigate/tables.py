@@ -30,6 +30,10 @@ _FORMULA = re.compile(r"['\s]*[=+\-@＝＋－＠]")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _XML_ESCAPE = re.compile("_x(?![dD][89a-fA-F])([0-9A-Fa-f]{4})_")
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]{1,3})([0-9]{1,7}):[A-Z]{1,3}([0-9]{1,7})"')
+# A formula whose result is empty text has t="str".
+_NOT_CALCULATED = re.compile(
+    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>'
+)
 
 Cell = str | int | float | None
 _Line = tuple[int, list[str]]
@@ -191,30 +195,35 @@ def _sheets(path: Path, content: bytes) -> dict[str, list[_Line]]:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            return {sheet.title: lines for sheet in visible if (lines := _sheet_lines(sheet))}
+            return {sheet.title: lines for sheet in visible if (lines := _sheet_lines(path, sheet))}
     except ConfigError:
         raise
     except Exception as error:  # a damaged workbook fails in any of zipfile, zlib, XML or openpyxl
         raise ConfigError(f"{path}: {describe(error)}; save it again as .xlsx") from None
 
 
-def _sheet_lines(sheet: Any) -> list[_Line]:
+def _sheet_lines(path: Path, sheet: Any) -> list[_Line]:
+    with sheet._get_source() as source:  # read-only openpyxl tells of neither merges nor formulas
+        xml = source.read()
+    if blank := _NOT_CALCULATED.search(xml):
+        raise ConfigError(
+            f"{path}: the formula in {sheet.title}!{blank[1].decode()} was never calculated; "
+            "open the workbook in a spreadsheet program and save it"
+        )
     sheet.reset_dimensions()  # some programs record a wrong size
     rows = enumerate(([_shown(cell) for cell in row] for row in sheet.iter_rows()), 1)
     lines = [(line, cells) for line, cells in rows if any(cell.strip() for cell in cells)]
     width = max((len(cells) for _, cells in lines), default=0)
     for _, cells in lines[:_HEADER_WITHIN]:
         cells += [""] * (width - len(cells))
-    _fill_merged(sheet, lines)
+    _fill_merged(_MERGED.findall(xml), lines)
     return lines
 
 
-def _fill_merged(sheet: Any, lines: list[_Line]) -> None:
+def _fill_merged(merged: list[tuple[bytes, bytes, bytes]], lines: list[_Line]) -> None:
     """A cell merged down several rows, such as a category, holds for each of them."""
     from openpyxl.utils import column_index_from_string
 
-    with sheet._get_source() as source:  # in read-only mode, openpyxl does not tell of them
-        merged = _MERGED.findall(source.read())
     numbers, filled_to = [line for line, _ in lines], dict[int, int]()
     for first, last, letters in sorted((int(a), int(b), name) for name, a, b in merged):
         column = column_index_from_string(letters.decode()) - 1

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 from support.importing import Import
 
+from pytest_aigate.importing.found import tags_in
 from pytest_aigate.tables import write_table
 
 PUBLISHED = {
@@ -221,3 +222,7 @@ ASSERTION = st.fixed_dictionaries({"type": WORDS}, optional={"value": ANYTHING, 
 def test_any_file_gives_cases_or_an_error(project, value):
     done = project.aigate("import", project.write("s.json", json.dumps(value)), "--replace")
     assert done.status in (0, 4)
+
+
+def test_tags_that_differ_only_in_signs_stay_apart():
+    assert tags_in("C, C++; C#|Q+A") == ["c", "c-plus-plus", "c-sharp", "q-a"]

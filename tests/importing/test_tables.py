@@ -113,3 +113,13 @@ def test_what_is_written_reads_back_unchanged(tmp_path_factory, name, texts):
     path = tmp_path_factory.getbasetemp() / name
     write_table(path, ["id", "text"], list(enumerate(texts)))
     assert [row.cells["text"] for row in read_table(path, ["id"]).rows] == texts
+
+
+def test_a_formula_that_was_never_calculated_is_not_read_as_blank(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["input", "contains"])
+    book.active.append(["Sum?", "=1+1"])
+    book.save(tmp_path / "cases.xlsx")
+
+    with pytest.raises(ConfigError, match="Sheet!B2 was never calculated"):
+        read_table(tmp_path / "cases.xlsx")

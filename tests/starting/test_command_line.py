@@ -98,3 +98,7 @@ def test_a_console_that_lacks_a_character_still_gets_the_result(project):
     )
     assert (done.returncode, done.stderr) == (0, b"")
     assert rb"\u5099\u8003 at faq.csv" in done.stdout
+
+
+def test_a_mistyped_command_gets_a_suggestion(project):
+    assert "did you mean 'history'?" in project.aigate("histroy").output

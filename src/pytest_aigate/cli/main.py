@@ -35,6 +35,13 @@ class _Commands(click.Group):
             each.short_help = each.get_short_help_str(_WHOLE_SENTENCE)
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if not ctx.resilient_parsing and args[0] not in (names := self._modules()):
+            from pytest_aigate.text import suggestion
+
+            raise _refusal(f"no command '{args[0]}'; {suggestion(args[0], names)}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -13,6 +13,7 @@ from pytest_aigate.golden.case import ALL
 
 MAX_TESTS = 200_000
 TAG_KEYS = ("tags", "tag", "category", "categories", "topic", "slice", "group", "suite")
+_SIGNS = re.compile(r"(?<=\w)[+#]+(?!\w)")
 
 Kind = Literal["not_imported", "approximate", "note"]
 
@@ -80,7 +81,12 @@ def slug(text: str, longest: int = 48) -> str:
     return words if len(words) <= longest else words[: longest + 1].rsplit("-", 1)[0][:longest]
 
 
+def _spelled(sign: re.Match[str]) -> str:
+    """So that C, C++ and C# stay three slices."""
+    return sign[0].replace("+", "-plus").replace("#", "-sharp")
+
+
 def tags_in(value: object) -> list[str]:
     parts = value if isinstance(value, list) else re.split(r"[,;|\n]", str(value))
-    tags = filter(None, (slug(str(part)) for part in parts))
+    tags = filter(None, (slug(_SIGNS.sub(_spelled, str(part))) for part in parts))
     return [f"tag-{tag}" if tag == ALL else tag for tag in tags]
