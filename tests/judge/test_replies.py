@@ -177,6 +177,11 @@ class TestProviders:
         assert_evaluator_error(bench, bench.check(POLITE, "x"), "context too long")
         assert len(bench.requests) == 1
 
+    def test_a_verdict_on_a_prompt_that_the_server_cut_is_an_error(self, bench):
+        bench.says(GOOD, tokens=(2048, 20))
+        assert bench.check(POLITE, "word " * 1500)["outcome"] == "passed"
+        assert_evaluator_error(bench, bench.check(POLITE, "word " * 3000), "read only 2,048 tokens")
+
     def test_an_unknown_price_keeps_the_tokens_and_can_be_set(self, bench):
         spending = bench.gate(POLITE, ["a"]).report["spending"]
         assert (spending["tokens"]["judge"], spending["unpriced"]["judge"]) == (15, 1)

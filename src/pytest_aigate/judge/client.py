@@ -32,6 +32,8 @@ from pytest_aigate.text import as_text, clip, digest, encodable, quoted
 S = TypeVar("S", bound=ServedModel)
 
 _CASES_BEFORE_GIVING_UP = 25
+_FULL_WINDOWS = frozenset(2**power + off for power in range(11, 21) for off in (-1, 0, 1, 2))
+_MOST_CHARACTERS_A_TOKEN = 5
 _NAMES_OF_THE_FORMAT = ("response_format", "json_schema", "response format", "structured output")
 
 
@@ -117,6 +119,7 @@ class Judge(_Model[JudgeModel]):
         for _ in range(2):
             attempt = partial(self._complete, question, system, tab)
             completion = await self._resources.caller.retrying(self._endpoint, tab, attempt)
+            _require_read_whole(completion, len(system) + len(question.user))
             content = ""
             try:
                 content = _content(completion)
@@ -145,6 +148,19 @@ class Judge(_Model[JudgeModel]):
                 self._refuses_schemas = True
         tab.counts["judge_calls_without_schema"] += 1
         return await post({"messages": messages})
+
+
+def _require_read_whole(completion: dict[str, Any], characters: int) -> None:
+    """Ollama cuts a prompt down to its context and answers 200. Only the token count shows it."""
+    usage = completion.get("usage")
+    tokens = usage.get("prompt_tokens") if isinstance(usage, dict) else None
+    fills_a_window = isinstance(tokens, int) and tokens in _FULL_WINDOWS
+    if fills_a_window and characters > _MOST_CHARACTERS_A_TOKEN * (tokens or 0):
+        raise EvaluatorError(
+            f"it read only {tokens:,} tokens of {characters:,} characters; "
+            "raise the server's context size",
+            retryable=False,
+        )
 
 
 def _content(completion: dict[str, Any]) -> str:
