@@ -27,6 +27,7 @@ APPLICATION = """
         for _ in range(20):  # long enough to reach the gaps between pytest's phases
             print(text)
             print(text, file=sys.stderr)
+            os.write(2, text.encode())  # as a child process or a C library would
             time.sleep(0.0005)
         log.warning("asked %s", text, extra={"question": text})
         warnings.warn(text)
