@@ -203,6 +203,7 @@ def test_publishing_needs_a_team_database(shop):
     outcome = shop.project.aigate("publish")
 
     assert (outcome.status, "add [history]" in outcome.output) == (4, True)
+    assert "[masked]" not in outcome.output
 
 
 @pytest.mark.parametrize(
@@ -213,7 +214,7 @@ def test_publishing_needs_a_team_database(shop):
         ("postgresql://me:a/zq7x#@127.0.0.1:{port}/db", "cannot be used"),
         ("postgresql://me:a@zq7x@127.0.0.1:{port}/db", "as %40"),
         ("postgresql://me:zq7x/db", "not a database URL"),
-        ("host=127.0.0.1 password=zq7x", "not a database URL"),
+        ("host=127.0.0.1 password=zq7x", "USER:PASSWORD@HOST/NAME"),
         ("mysql://me:zq7x@127.0.0.1:{port}/db", "only PostgreSQL and SQLite"),
         ("sqlite:///no/such/folder.db", "cannot be used"),
         ("${{NOT_SET_ANYWHERE}}", "NOT_SET_ANYWHERE is not set"),

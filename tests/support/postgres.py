@@ -57,13 +57,13 @@ class Postgres:
         return f"postgresql://gate:{PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     def new_database(self):
-        """The URL of an empty one."""
+        """The URL of what looks like an empty one. A schema is far cheaper to make and remove."""
         import psycopg
 
         name = f"history_{secrets.token_hex(4)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url('postgres')}?options=-csearch_path%3D{name}"
 
 
 @contextmanager

@@ -23,7 +23,7 @@ VERSION_TABLE = "aigate_version"
 MIGRATIONS = Path(__file__).parent / "migrations"
 LOCAL_FILE = "history.sqlite"
 _MIGRATION_LOCK = int.from_bytes(b"aigate")
-_URL_FORMS = "write postgresql://USER:${PASSWORD}@HOST/NAME, or sqlite:///FILE"
+_URL_FORMS = "write sqlite:///FILE, or postgresql:// and then USER:PASSWORD@HOST/NAME"
 
 
 class Unavailable(ConfigError):

@@ -52,7 +52,7 @@ def command(
     if project.settings.tables.history.url is None:
         raise ConfigError(
             f"{project.settings.source.path.name} names no team's database; add [history] with "
-            'url = "postgresql://USER:${PASSWORD}@HOST/NAME". '
+            'url = "${HISTORY_URL}", and put a PostgreSQL URL in that variable. '
             "`aigate history` shows this folder's runs without one"
         )
     paths = list(dict.fromkeys(find_run(project.root, name) for name in names))
