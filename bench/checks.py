@@ -25,7 +25,7 @@ from pytest_aigate.calling.spending import Prices, Tab
 from pytest_aigate.cli.common import load_project
 from pytest_aigate.golden.golden_set import load_cases
 from pytest_aigate.releases.base import Answer
-from pytest_aigate.releases.reading import read_reply
+from pytest_aigate.replies.reading import read_reply
 from pytest_aigate.running.scoring import Scorer
 
 FILLER = "Our team checks every parcel before it leaves, and writes to you when it is on its way. "

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pytest_aigate.releases.base import Call as Call
     from pytest_aigate.releases.base import Release as Release
     from pytest_aigate.releases.base import ReleaseSettings as ReleaseSettings
-    from pytest_aigate.releases.reply import Reply as Reply
+    from pytest_aigate.replies.reply import Reply as Reply
 
 _MODULES = {
     "ApplicationError": "errors",
@@ -41,7 +41,7 @@ _MODULES = {
     "Metric": "metrics",
     "Release": "releases.base",
     "ReleaseSettings": "releases.base",
-    "Reply": "releases.reply",
+    "Reply": "replies.reply",
     "Report": "gate.report",
     "Sample": "evaluators.base",
     "Strict": "models",

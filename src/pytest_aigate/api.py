@@ -19,7 +19,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from pytest_aigate import host
+from pytest_aigate import enclosing
 from pytest_aigate.calling.budget import Budget
 from pytest_aigate.calling.caller import Caller
 from pytest_aigate.calling.resources import Resources
@@ -34,7 +34,7 @@ from pytest_aigate.golden.expect import ExpectReader
 from pytest_aigate.golden.writer import yaml_text
 from pytest_aigate.project import Project
 from pytest_aigate.releases.base import Answer
-from pytest_aigate.releases.reading import read_reply
+from pytest_aigate.replies.reading import read_reply
 from pytest_aigate.reports.phrases import HOW_TO_SEE_TEXT
 from pytest_aigate.running.results import Run
 from pytest_aigate.running.scoring import Scorer
@@ -107,7 +107,7 @@ def _asserted(checked: Checked) -> Checked:
 class _Checker:
     """One for each process, on its own loop: all tests share a judge's client, pace and budget."""
 
-    def __init__(self, within: host.Host) -> None:
+    def __init__(self, within: enclosing.Enclosing) -> None:
         self._project = project = Project(within.config, within.manager, within.profile)
         self._expects = ExpectReader(project.extensions.evaluators)
         settings = project.settings
@@ -206,16 +206,16 @@ def _as_plain(value: object) -> object:
     )
 
 
-_checkers: dict[host.Host, _Checker] = {}
+_checkers: dict[enclosing.Enclosing, _Checker] = {}
 _making = threading.Lock()
 
 
 def _checker() -> _Checker:
     with _making:
-        if not host.hosts:  # not under pytest
+        if not enclosing.runs:  # not under pytest
             config = nearest_config([Path.cwd()]) or Path.cwd() / CONFIG_NAME
-            atexit.register(host.enter(plugin_manager(config), config, None))
-        within = host.hosts[-1]
+            atexit.register(enclosing.enter(plugin_manager(config), config, None))
+        within = enclosing.runs[-1]
         if within not in _checkers:
             _checkers[within] = _Checker(within)
             within.closing.callback(lambda: _checkers.pop(within).close())

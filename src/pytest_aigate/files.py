@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+STATE_FOLDER = ".aigate"
+
 
 def self_ignoring_folder(folder: Path) -> None:
     """Make a folder that git ignores. One that holds other files is the user's, and is left be."""

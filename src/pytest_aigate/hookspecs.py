@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pytest_aigate.evaluators.base import Evaluator
     from pytest_aigate.gate.report import Report
     from pytest_aigate.releases.base import Call, Release
-    from pytest_aigate.releases.reply import Reply
+    from pytest_aigate.replies.reply import Reply
 
 hookspec = pluggy.HookspecMarker("pytest")
 

@@ -18,6 +18,7 @@ from pytest_aigate.evaluators.base import Caveat, Check, Evaluator
 from pytest_aigate.extensions import Extensions
 from pytest_aigate.gate.policy import Policy, read_policy
 from pytest_aigate.gate.records import DatasetInfo, RunStart, Setup, Stop
+from pytest_aigate.gate.report import Report
 from pytest_aigate.golden.case import Case, CaseInfo
 from pytest_aigate.golden.datasets import GoldenSet, load_golden
 from pytest_aigate.golden.golden_set import shown_path
@@ -27,10 +28,10 @@ from pytest_aigate.golden.selection import select
 from pytest_aigate.metrics import CORE_METRICS, WIN_METRICS, Metric
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.resolve import Resolver
-from pytest_aigate.review.decisions_file import read_decisions
 from pytest_aigate.running.stopping import disagreements_to_break
+from pytest_aigate.runs.decisions_file import read_decisions
 from pytest_aigate.runs.journal import new_run_id
-from pytest_aigate.text import digest
+from pytest_aigate.text import describe, digest, printable
 
 
 class Project:
@@ -178,6 +179,17 @@ class Project:
                     problems.setdefault(str(error), place)
         if problems:
             raise ConfigError(*(f"{place}: {problem}" for problem, place in problems.items()))
+
+    def deliver(self, report: Report) -> list[str]:
+        """Hand the report to every hook that wants it. Returns what went wrong, for printing."""
+        complaints = []
+        for receive in self.extensions.report_receivers:
+            try:
+                receive(report=report)
+            except Exception as error:
+                said = printable(self.privacy.mask(describe(error)))
+                complaints.append(f"pytest_aigate_report failed: {said}")
+        return complaints
 
     def dataset_stop(self) -> Stop | None:
         """Why no call may be made on the golden set as it is."""

@@ -9,8 +9,8 @@ from support.server import Response
 
 from pytest_aigate.calling.endpoint import Endpoint
 from pytest_aigate.calling.http_errors import retry_after
+from pytest_aigate.calling.settings import CallSettings
 from pytest_aigate.calling.slots import Slots
-from pytest_aigate.releases.base import CallSettings
 
 
 def gate(project, server, cases, settings=""):

@@ -20,7 +20,7 @@ from support.histories import (
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.metrics import CORE_METRICS, Metric
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 
 RETRIED = run(erred=True)
 WITHOUT_DEFAULTS = """

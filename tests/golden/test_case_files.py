@@ -9,12 +9,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_aigate import yaml_reader
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.extensions import Extensions
-from pytest_aigate.golden import yaml_reader
 from pytest_aigate.golden.golden_set import case_files, load_cases
-from pytest_aigate.golden.yaml_reader import read_yaml
 from pytest_aigate.standalone import plugin_manager
+from pytest_aigate.yaml_reader import read_yaml
 
 ROOT = Path("/project")
 FULL = """\

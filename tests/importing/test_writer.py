@@ -2,7 +2,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pytest_aigate.golden.writer import case_file_text
-from pytest_aigate.golden.yaml_reader import read_yaml
+from pytest_aigate.yaml_reader import read_yaml
 
 TEXTS = st.text() | st.text(" \n\r\t#:-'\"|a1.e\x85\u2028")
 VALUES = st.recursive(

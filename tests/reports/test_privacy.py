@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_aigate.privacy import MASK, Privacy, version_only
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 
 VALUE = "Zq7Lm2Xv9Rt4Bn6Kp1Wd8Hs3Jf5Gc0Ya"
 SHAPED = [

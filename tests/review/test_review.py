@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.review.decisions_file import read_decisions
+from pytest_aigate.runs.decisions_file import read_decisions
 from pytest_aigate.runs.store import ending
 
 UNSURE = {"q0": "unsure, maybe"}

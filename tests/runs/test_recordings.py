@@ -11,7 +11,7 @@ from pytest_aigate.cli.common import load_project
 from pytest_aigate.errors import ConfigError, InfrastructureError
 from pytest_aigate.releases.recorded import RecordedRelease, RecordedSettings
 from pytest_aigate.releases.recording import Row, add_to_recording, recording_line
-from pytest_aigate.releases.reply import REPLY_KEYS
+from pytest_aigate.replies.reply import REPLY_KEYS
 
 ROWS = b'{"case_id": "7", "output": "yes"}\n{"case_id": "7", "output": "s\xc3\xad"}\n'
 

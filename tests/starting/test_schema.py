@@ -7,8 +7,8 @@ from support.example import REPOSITORY, copy_example
 
 from pytest_aigate import schemas
 from pytest_aigate.extensions import Extensions
-from pytest_aigate.golden.yaml_reader import read_yaml
 from pytest_aigate.standalone import plugin_manager
+from pytest_aigate.yaml_reader import read_yaml
 
 PLUGIN = """
     from pytest_aigate import Evaluator, Release, ReleaseSettings, Strict

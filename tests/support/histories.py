@@ -18,7 +18,7 @@ from pytest_aigate.gate.policy import read_policy
 from pytest_aigate.gate.records import ReleaseInfo, RunStart, Setup
 from pytest_aigate.golden.case import CaseInfo
 from pytest_aigate.metrics import CORE_METRICS, Metric
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.running.results import CaseResult, Fault, Pair, Run
 
 TODAY = date(2027, 1, 15)

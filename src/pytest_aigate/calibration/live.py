@@ -27,7 +27,7 @@ from pytest_aigate.judge.minimum import OverEvidence
 from pytest_aigate.judge.settings import judge_settings
 from pytest_aigate.models import Key
 from pytest_aigate.project import Project
-from pytest_aigate.releases.reading import read_reply
+from pytest_aigate.replies.reading import read_reply
 from pytest_aigate.text import as_text, listed, suggestion
 from pytest_aigate.validation import flaws
 

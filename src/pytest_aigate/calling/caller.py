@@ -11,11 +11,11 @@ from typing import TypeVar
 
 from pytest_aigate.calling.budget import Budget
 from pytest_aigate.calling.endpoint import Endpoint
+from pytest_aigate.calling.settings import CallSettings
 from pytest_aigate.calling.slots import Slots
 from pytest_aigate.calling.spending import Prices, Role, Tab
 from pytest_aigate.errors import CallError, CallTimeout, InfrastructureError, RunStopped
-from pytest_aigate.releases.base import CallSettings
-from pytest_aigate.releases.reply import Usage
+from pytest_aigate.replies.reply import Usage
 
 T = TypeVar("T")
 

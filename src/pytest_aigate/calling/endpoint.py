@@ -6,9 +6,9 @@ import asyncio
 import math
 import time
 
+from pytest_aigate.calling.settings import CallSettings
 from pytest_aigate.calling.slots import Slots
 from pytest_aigate.calling.spending import Role, Tab
-from pytest_aigate.releases.base import CallSettings
 
 _CASES_BEFORE_GIVING_UP = 8
 _SILENCE_BEFORE_GIVING_UP_S = 5.0

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Annotated, cast
+
+from pydantic import BeforeValidator, Field
 
 _KEPT_STDERR_BYTES = 64 * 1024
+
+
+def _split(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Argv = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(_split, json_schema_input_type=str | list[str])
+]
 
 
 class OutputTooLarge(Exception):

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from pytest_aigate.config.settings import Price
 from pytest_aigate.models import Record
-from pytest_aigate.releases.reply import Usage
+from pytest_aigate.replies.reply import Usage
 
 Role = Literal["baseline", "candidate", "judge"]
 

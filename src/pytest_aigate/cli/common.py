@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from pytest_aigate.config.locate import CONFIG_NAME, nearest_config
 
 if TYPE_CHECKING:
+    from pytest_aigate.gate.report import Report
     from pytest_aigate.project import Project
 
 config_option = click.option(
@@ -41,6 +42,13 @@ def load_project(
 
     path = config_path(config)
     return Project(path, plugin_manager(path, profile), profile, run_overrides)
+
+
+def deliver_and_exit(project: Project, report: Report) -> NoReturn:
+    complaints = project.deliver(report)
+    for complaint in complaints:
+        click.echo(complaint, err=True)
+    raise SystemExit(1 if complaints else report.exit_status)
 
 
 def echo_json(value: object) -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pytest_aigate.calling.resources import Resources
     from pytest_aigate.calling.spending import Tab
     from pytest_aigate.config.settings import Settings
-    from pytest_aigate.releases.reply import Evidence, Reply
+    from pytest_aigate.replies.reply import Evidence, Reply
 
 E = TypeVar("E")
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from pytest_aigate.evaluators.base import Evaluator, Sample, not_reported
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.models import Count, NonNegative, Strict, as_list
-from pytest_aigate.releases.reply import Usage
+from pytest_aigate.replies.reply import Usage
 
 
 class Status(Evaluator[list[int]]):

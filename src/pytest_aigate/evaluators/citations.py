@@ -19,7 +19,7 @@ from pytest_aigate.patterns import Pattern
 from pytest_aigate.text import listed, quoted
 
 if TYPE_CHECKING:
-    from pytest_aigate.releases.reply import Evidence, Reply
+    from pytest_aigate.replies.reply import Evidence, Reply
 
 _ANSWER_FIELDS = ("answer", "final_answer", "response", "reply", "text", "content")
 

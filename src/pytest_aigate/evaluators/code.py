@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import JsonValue, model_validator
 
-from pytest_aigate.calling.processes import Finished, OutputTooLarge, run_process
+from pytest_aigate.calling.processes import Argv, Finished, OutputTooLarge, run_process
 from pytest_aigate.errors import ConfigError, EvaluatorError
 from pytest_aigate.evaluators.base import Evaluator, Sample
 from pytest_aigate.evaluators.fences import fenced_blocks
@@ -18,7 +18,6 @@ from pytest_aigate.evaluators.programs import LANGUAGES, check_python_tests
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import short_for
 from pytest_aigate.models import AnyCase, Key, Positive, PositiveCount, SomeTexts, Strict
-from pytest_aigate.releases.command import Argv
 from pytest_aigate.text import clip, describe, digest
 
 if TYPE_CHECKING:

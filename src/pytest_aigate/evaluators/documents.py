@@ -19,7 +19,7 @@ from pytest_aigate.text import listed
 
 if TYPE_CHECKING:
     from pytest_aigate.config.settings import Settings
-    from pytest_aigate.releases.reply import Evidence
+    from pytest_aigate.replies.reply import Evidence
 
     Judgements = dict[str, float] | list[str]
 else:

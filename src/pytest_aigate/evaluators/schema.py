@@ -17,8 +17,8 @@ from pydantic import JsonValue, PlainSerializer, PlainValidator, ValidationInfo
 
 from pytest_aigate import patterns
 from pytest_aigate.evaluators.structure import StructureCheck
-from pytest_aigate.golden.yaml_reader import YamlError, read_yaml
 from pytest_aigate.text import clip, quoted
+from pytest_aigate.yaml_reader import YamlError, read_yaml
 
 _READ_BY_OTHERS = {"then", "else", "minContains", "maxContains", "definitions"}
 _OF_SOME_DRAFTS = {

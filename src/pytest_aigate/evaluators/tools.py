@@ -21,7 +21,7 @@ from pytest_aigate.text import clip, counted
 
 if TYPE_CHECKING:
     from pytest_aigate.config.settings import Settings
-    from pytest_aigate.releases.reply import ToolCall
+    from pytest_aigate.replies.reply import ToolCall
 
 DUPLICATE_RATE = Metric(
     "duplicate_tool_call_rate",

@@ -14,10 +14,10 @@ from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
 from pytest_aigate.golden.cut_text import cut_text
 from pytest_aigate.golden.golden_set import load_cases, shown_path
-from pytest_aigate.golden.yaml_reader import Map, YamlError, read_yaml
 from pytest_aigate.patterns import fits
 from pytest_aigate.project import Project
 from pytest_aigate.text import encodable, listed, suggestion
+from pytest_aigate.yaml_reader import Map, YamlError, read_yaml
 
 
 def approve(project: Project, names: Sequence[str], expectations: Sequence[str]) -> list[Case]:

@@ -10,7 +10,7 @@ from pytest_aigate.errors import ApplicationError
 from pytest_aigate.feedback.events import Event, snake_case
 from pytest_aigate.feedback.masking import Masker
 from pytest_aigate.privacy import Privacy
-from pytest_aigate.releases.reading import read_reply
+from pytest_aigate.replies.reading import read_reply
 from pytest_aigate.text import clip, digest
 
 SAFETY_ALERT = "safety_alert"

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from pytest_aigate.golden.yaml_reader import LOADER, Map, Seq
 from pytest_aigate.text import quoted
+from pytest_aigate.yaml_reader import LOADER, Map, Seq
 
 _Edit = tuple[yaml.Mark, yaml.Mark, str]
 

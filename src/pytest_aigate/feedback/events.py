@@ -16,8 +16,8 @@ from pytest_aigate import json_paths
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.golden.case import Input, Tags
 from pytest_aigate.models import Record
-from pytest_aigate.releases import chat
-from pytest_aigate.releases.reply import MAX_REPLY_BYTES, REPLY_KEYS, AsText
+from pytest_aigate.replies import chat
+from pytest_aigate.replies.reply import MAX_REPLY_BYTES, REPLY_KEYS, AsText
 from pytest_aigate.text import suggestion
 from pytest_aigate.validation import dotted, flaws
 

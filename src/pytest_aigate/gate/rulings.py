@@ -11,7 +11,7 @@ from pytest_aigate.gate.records import Ruling
 from pytest_aigate.golden.case import CaseInfo
 from pytest_aigate.metrics import Metric
 from pytest_aigate.releases.base import SIDES, Side
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.running.results import CaseResult, Pair, Run
 from pytest_aigate.text import digest
 

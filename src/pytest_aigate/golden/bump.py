@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from pytest_aigate.golden.yaml_reader import LOADER
+from pytest_aigate.yaml_reader import LOADER
 
 _BYTE_ORDER_MARK = "\ufeff"
 Edit = tuple[int, int, str]

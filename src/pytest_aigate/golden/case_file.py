@@ -15,8 +15,8 @@ from pytest_aigate.golden.case import Case, Dataset, Defaults, Turn, WrittenCase
 from pytest_aigate.golden.cut_text import cut_text
 from pytest_aigate.golden.expect import ExpectReader
 from pytest_aigate.golden.typed import Invalid, validate
-from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, merged, read_yaml
 from pytest_aigate.text import digest, suggestion
+from pytest_aigate.yaml_reader import Map, Seq, YamlError, merged, read_yaml
 
 _FILE_KEYS = ("dataset", "defaults", "cases")
 _MOST_ERRORS = 1000

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from pytest_aigate.golden.yaml_reader import LOADER, YamlError
+from pytest_aigate.yaml_reader import LOADER, YamlError
 
 _HINTS = (re.compile(rb" #[^\s#]"), re.compile(rb",(?<=\d,)\d{3}"))
 _HASH = re.compile(r" #\w+")

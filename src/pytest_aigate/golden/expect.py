@@ -9,9 +9,9 @@ from pydantic import JsonValue
 
 from pytest_aigate.evaluators.base import REFERENCE, Check, Evaluator, Expect
 from pytest_aigate.golden.typed import Invalid, validate
-from pytest_aigate.golden.yaml_reader import Map, YamlError, merged
 from pytest_aigate.models import Key, SomeTexts
 from pytest_aigate.text import listed, suggestion
+from pytest_aigate.yaml_reader import Map, YamlError, merged
 
 HARD: Key[list[str] | bool] = Key(
     "hard", bool | SomeTexts, "The checks that block the release on one failure; true for all."

@@ -13,7 +13,7 @@ from pytest_aigate.evaluators.base import Evaluator
 from pytest_aigate.golden.case import Case
 from pytest_aigate.golden.case_file import CaseFile
 from pytest_aigate.golden.expect import ExpectReader
-from pytest_aigate.golden.yaml_reader import MAX_FILE_BYTES
+from pytest_aigate.yaml_reader import MAX_FILE_BYTES
 
 
 def case_files(folder: Path) -> list[Path]:

@@ -7,8 +7,8 @@ import time
 from typing import TYPE_CHECKING
 
 from pytest_aigate.config.settings import DatasetSettings, Settings
-from pytest_aigate.golden.yaml_reader import MAX_FILE_BYTES
 from pytest_aigate.text import describe
+from pytest_aigate.yaml_reader import MAX_FILE_BYTES
 
 if TYPE_CHECKING:
     import ssl

@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
-from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, merged
 from pytest_aigate.validation import KeyPath, dotted, flaws, path_in
+from pytest_aigate.yaml_reader import Map, Seq, YamlError, merged
 
 T = TypeVar("T")
 _MOST_VALUES = 100_000  # each can cost an error of its own, and pydantic makes them all

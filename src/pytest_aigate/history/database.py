@@ -11,8 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.files import self_ignoring_folder
-from pytest_aigate.runs.journal import STATE_FOLDER
+from pytest_aigate.files import STATE_FOLDER, self_ignoring_folder
 
 if TYPE_CHECKING:
     from pytest_aigate.project import Project

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.golden.yaml_reader import Map, Seq, YamlError, read_yaml
 from pytest_aigate.tables import read_bytes
+from pytest_aigate.yaml_reader import Map, Seq, YamlError, read_yaml
 
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 

@@ -12,8 +12,7 @@ from typing import Any
 
 from pytest_aigate.calling.resources import Resources
 from pytest_aigate.calling.spending import Tab
-from pytest_aigate.files import self_ignoring_folder, write_whole
-from pytest_aigate.runs.journal import STATE_FOLDER
+from pytest_aigate.files import STATE_FOLDER, self_ignoring_folder, write_whole
 
 _FORMAT = "v1"
 

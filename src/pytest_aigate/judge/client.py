@@ -25,8 +25,8 @@ from pytest_aigate.judge.settings import (
     judge_settings,
 )
 from pytest_aigate.judge.shapes import conform, read_reply, schema
-from pytest_aigate.releases import chat
-from pytest_aigate.releases.reply import Usage
+from pytest_aigate.replies import chat
+from pytest_aigate.replies.reply import Usage
 from pytest_aigate.text import as_text, clip, digest, encodable, quoted
 
 S = TypeVar("S", bound=ServedModel)

@@ -9,8 +9,8 @@ from functools import cached_property
 from pytest_aigate.evaluators.base import Sample
 from pytest_aigate.judge import prompts
 from pytest_aigate.judge.shapes import Shape, described
-from pytest_aigate.releases import chat
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies import chat
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.text import as_text, digest, encodable, quoted
 
 

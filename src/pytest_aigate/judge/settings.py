@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AliasChoices, BeforeValidator, Field, JsonValue, model_validator
 
 from pytest_aigate.calling.openai_api import ModelSettings
+from pytest_aigate.calling.settings import CallSettings
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.models import AnyCase, Key, Positive, Strict, Text
 from pytest_aigate.privacy import Privacy, names_credential
-from pytest_aigate.releases.base import CallSettings
 
 _OF_THE_SERVER = {"api_key_env", "headers"}
 

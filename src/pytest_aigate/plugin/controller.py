@@ -22,7 +22,7 @@ from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.plugin.presenting import Presenter
 from pytest_aigate.plugin.recorder import Recorder
 from pytest_aigate.reports import folder
-from pytest_aigate.text import counted, describe, listed, printable
+from pytest_aigate.text import counted, listed
 
 _CASES_QUEUED_ON_A_WORKER = 32
 _MOST_CRASHES = 3
@@ -175,7 +175,9 @@ class Controller:
             self.report = self._conclude(self.recorder)
             status = self.report.exit_status
             self._presenter.present(self.report, self._failed, gate_decides=self._gate_decides)
-            status = status if self._announce(self.report) else 1
+            for complaint in self._plan.project.deliver(self.report):
+                self._presenter.complain(complaint)
+                status = 1
         if self._plan.options.has("require_verdict") and not (self.report and self.report.verdict):
             self._presenter.complain("--aigate-require-verdict: this run reached no verdict")
             status = 1
@@ -206,18 +208,6 @@ class Controller:
         ledger = self.recorder.ledger if self.recorder else None
         named = self._plan.options.given or self._plan.project.settings.run.candidate
         return bool(ledger and not named and 0 < len(ledger.cases) == self._without_candidate)
-
-    def _announce(self, report: Report) -> bool:
-        """Whether every hook took the report. One that fails must not cost the summary."""
-        delivered = True
-        for receive in self._plan.project.extensions.report_receivers:
-            try:
-                receive(report=report)
-            except Exception as error:
-                said = self._plan.project.privacy.mask(describe(error))
-                self._presenter.complain(printable(f"pytest_aigate_report failed: {said}"))
-                delivered = False
-        return delivered
 
     def _conclude(self, recorder: Recorder) -> Report:
         ledger, project = recorder.ledger, self._plan.project

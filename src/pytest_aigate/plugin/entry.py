@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_aigate import hookspecs, host
+from pytest_aigate import enclosing, hookspecs
 from pytest_aigate.config.locate import (
     CASE_SUFFIXES,
     CONFIG_NAME,
@@ -69,7 +69,7 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
         path = Path(os.path.abspath(here / given["config"]))
     else:
         path = nearest_config([*targets, here]) or here / CONFIG_NAME
-    config.add_cleanup(host.enter(config.pluginmanager, path, given.get("profile")))
+    config.add_cleanup(enclosing.enter(config.pluginmanager, path, given.get("profile")))
     if not given and not os.path.isfile(path):
         return
 

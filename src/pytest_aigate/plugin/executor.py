@@ -126,9 +126,8 @@ class Executor:
             budget = Budget(
                 project.settings.tables.budget, 0.0, time.time() - self._briefing.started
             )
-            self._engine = Engine(
-                project.settings, project.extensions, self._privacy, slots, budget, self._host
-            )
+            hooks = project.extensions.before_call, project.extensions.after_call
+            self._engine = Engine(project.settings, hooks, self._privacy, slots, budget, self._host)
         if lane not in self._lanes_seen:
             self._lanes_seen.add(lane)
             budget, part = self._engine.caller.budget, self._part(item, look_ahead)

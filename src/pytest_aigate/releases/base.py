@@ -12,13 +12,13 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BeforeValidator, JsonValue
 
+from pytest_aigate.calling.settings import CallSettings
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.errors import ApplicationError, CallError, RunStopped
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
-from pytest_aigate.models import Count, NonNegative, Positive, Strict
-from pytest_aigate.releases.reading import read_reply
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reading import read_reply
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.text import describe
 
 Side = Literal["baseline", "candidate"]
@@ -50,19 +50,6 @@ class Call:
 
 def _manifest_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-class CallSettings(Strict):
-    """What every endpoint takes, a judge's too."""
-
-    timeout_s: Positive = 60
-    """The longest that one call may take."""
-    retries: Count = 2
-    """Further attempts after an infrastructure error."""
-    requests_per_minute: Positive | None = None
-    """The most calls a minute, over all workers."""
-    cost_per_call: NonNegative | None = None
-    """The cost of a call whose reply gives none."""
 
 
 class ReleaseSettings(CallSettings):

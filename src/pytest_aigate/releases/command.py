@@ -3,35 +3,23 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BeforeValidator, Field
-
-from pytest_aigate.calling.processes import OutputTooLarge, run_process
+from pytest_aigate.calling.processes import Argv, OutputTooLarge, run_process
 from pytest_aigate.errors import ApplicationError, ConfigError, InfrastructureError
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import names_credential
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.mapping import ReplyMapping, map_reply
-from pytest_aigate.releases.reading import parse_body, too_large
-from pytest_aigate.releases.reply import MAX_REPLY_BYTES
+from pytest_aigate.replies.reading import parse_body, too_large
+from pytest_aigate.replies.reply import MAX_REPLY_BYTES
 from pytest_aigate.text import clip, describe, digest, quoted
 
 TEMPORARY_FAILURE = 75  # EX_TEMPFAIL of sysexits.h
 _SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".sh")
-
-
-def _split(value: object) -> object:
-    return shlex.split(value) if isinstance(value, str) else value
-
-
-Argv = Annotated[
-    list[str], Field(min_length=1), BeforeValidator(_split, json_schema_input_type=str | list[str])
-]
 
 
 class CommandSettings(ReleaseSettings):

@@ -17,7 +17,7 @@ from typing import Any
 from pytest_aigate.calling.channel import Channel
 from pytest_aigate.errors import InfrastructureError
 from pytest_aigate.releases.base import Call, Release
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 
 CASES_WORTH_A_HOST = 1000
 _PROGRAM = f"{__package__}.host_process"

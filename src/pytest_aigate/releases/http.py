@@ -20,9 +20,9 @@ from pytest_aigate.errors import ApplicationError, ConfigError
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.mapping import ReplyMapping, map_reply, read_events
-from pytest_aigate.releases.reading import parse_body, too_large
-from pytest_aigate.releases.reply import MAX_REPLY_BYTES, Reply
 from pytest_aigate.releases.templates import Template, fill_json, fill_text, rehearse
+from pytest_aigate.replies.reading import parse_body, too_large
+from pytest_aigate.replies.reply import MAX_REPLY_BYTES, Reply
 from pytest_aigate.text import as_text, clip, describe, suggestion
 
 if TYPE_CHECKING:

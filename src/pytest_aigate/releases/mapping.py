@@ -11,9 +11,9 @@ from pydantic import AfterValidator, BeforeValidator
 from pytest_aigate import json_paths
 from pytest_aigate.errors import ApplicationError
 from pytest_aigate.json_paths import JsonPath
-from pytest_aigate.releases import chat
-from pytest_aigate.releases.reading import parse_body
-from pytest_aigate.releases.reply import REPLY_KEYS
+from pytest_aigate.replies import chat
+from pytest_aigate.replies.reading import parse_body
+from pytest_aigate.replies.reply import REPLY_KEYS
 from pytest_aigate.text import as_text, clip, quoted, suggestion
 
 _LISTS = {

@@ -9,9 +9,9 @@ from typing import Any
 from pytest_aigate.calling.openai_api import ModelSettings, OpenAIApi
 from pytest_aigate.errors import CallError, ConfigError, InfrastructureError
 from pytest_aigate.golden.case import Case
-from pytest_aigate.releases import chat
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.templates import Template, fill_text, rehearse
+from pytest_aigate.replies import chat
 from pytest_aigate.text import as_text, clip, digest
 
 _PROMPT_FILES = (".txt", ".md", ".prompt")

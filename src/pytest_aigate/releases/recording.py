@@ -17,9 +17,9 @@ from pytest_aigate.files import write_whole
 from pytest_aigate.golden.case import Case
 from pytest_aigate.models import NonNegative, Record
 from pytest_aigate.releases.base import Answer
-from pytest_aigate.releases.reading import read_reply
-from pytest_aigate.releases.reply import Reply
 from pytest_aigate.releases.stored import input_hash
+from pytest_aigate.replies.reading import read_reply
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.text import as_text, counted, encodable, quoted
 from pytest_aigate.validation import dotted, flaws
 

@@ -11,7 +11,7 @@ from itertools import islice, zip_longest
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.gate.figures import money
 from pytest_aigate.releases.base import SIDES, Side
-from pytest_aigate.releases.reply import Evidence, Reply, ToolCall
+from pytest_aigate.replies.reply import Evidence, Reply, ToolCall
 from pytest_aigate.reports.phrases import HOW_TO_SEE_TEXT
 from pytest_aigate.reports.terminal import Line
 from pytest_aigate.running.diagnosis import telling_pair

@@ -16,8 +16,8 @@ from pytest_aigate.gate.report import Report
 from pytest_aigate.golden.case import CaseInfo
 from pytest_aigate.metrics import CORE_METRICS
 from pytest_aigate.project import Project
-from pytest_aigate.review.decisions_file import read_decisions
 from pytest_aigate.running.results import CaseResult, Fault
+from pytest_aigate.runs.decisions_file import read_decisions
 from pytest_aigate.text import digest
 
 _UNJUDGED = Fault(

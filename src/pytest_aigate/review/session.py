@@ -16,9 +16,9 @@ from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.records import Decision, Ruling, rule_label
 from pytest_aigate.gate.report import Report, RuleResult
 from pytest_aigate.gate.rulings import Question, open_questions
-from pytest_aigate.review.decisions_file import add_decisions, read_decisions
 from pytest_aigate.review.stored_run import StoredRun
 from pytest_aigate.running.results import CaseResult
+from pytest_aigate.runs.decisions_file import add_decisions, read_decisions
 from pytest_aigate.runs.journal import JournalWriter, serialise
 from pytest_aigate.text import encodable, suggestion
 

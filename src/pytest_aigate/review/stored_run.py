@@ -42,12 +42,10 @@ class StoredRun:
     project: Project
     report_dir: Path
 
-    def publish(self, report: Report) -> Report:
-        """Write the usual reports. Returns the report as it may be shown."""
+    def write_reports(self, report: Report) -> Report:
+        """Returns the report as it may be shown."""
         privacy = self.project.privacy
         report = folder.shareable(report, privacy)
         with writing():
             folder.write(self.report_dir, report, self.journal, privacy)
-        for receive in self.project.extensions.report_receivers:
-            receive(report=report)
         return report

@@ -15,9 +15,9 @@ from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.base import SIDES
 from pytest_aigate.reports.phrases import title
 from pytest_aigate.reports.terminal import fit_encoding
-from pytest_aigate.review.decisions_file import decisions_path
 from pytest_aigate.review.session import Answer, Item, Review, Violation, choices
 from pytest_aigate.running.results import Run
+from pytest_aigate.runs.decisions_file import decisions_path
 from pytest_aigate.text import as_text, listed, printable
 
 _LABEL_WIDTH = 12

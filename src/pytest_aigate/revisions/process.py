@@ -13,7 +13,7 @@ from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Call, Release
 from pytest_aigate.releases.hosted import Host, HostEnded
 from pytest_aigate.releases.python import PythonRelease, PythonSettings
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 
 _TIME_TO_IMPORT_S = 300.0
 

@@ -19,7 +19,7 @@ from pytest_aigate.models import Text, Texts
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings
 from pytest_aigate.releases.command import CommandRelease
 from pytest_aigate.releases.python import PythonRelease
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.revisions.checkout import Checkout, is_installed
 from pytest_aigate.revisions.git import Revision
 from pytest_aigate.revisions.process import PythonProcess

@@ -24,9 +24,9 @@ from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import version_only
 from pytest_aigate.releases.base import Answer, Call, Release, Side, StoredRelease
 from pytest_aigate.releases.hosted import Host, HostEnded
-from pytest_aigate.releases.reading import parse_body, read_reply
-from pytest_aigate.releases.reply import Reply, Usage
 from pytest_aigate.releases.resolve import NamedRelease
+from pytest_aigate.replies.reading import parse_body, read_reply
+from pytest_aigate.replies.reply import Reply, Usage
 from pytest_aigate.text import describe, encodable
 
 Hooks = Sequence[Callable[..., Any]]

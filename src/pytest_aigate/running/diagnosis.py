@@ -12,7 +12,7 @@ from pytest_aigate.evaluators.json_values import identity, mismatch
 from pytest_aigate.evaluators.result import CheckResult, Component
 from pytest_aigate.evaluators.tools import call_text
 from pytest_aigate.golden.case import Case
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 from pytest_aigate.running.results import CaseResult, Diagnosis, Pair, Run
 from pytest_aigate.running.scoring import whole_conversation
 from pytest_aigate.text import clip, quoted

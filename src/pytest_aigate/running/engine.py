@@ -15,13 +15,12 @@ from pytest_aigate.calling.spending import Prices
 from pytest_aigate.calling.threads import start_loop
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.errors import RunStopped
-from pytest_aigate.extensions import Extensions
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.base import Release, Side
 from pytest_aigate.releases.hosted import Host, HostEnded, is_portable
 from pytest_aigate.releases.resolve import NamedRelease
-from pytest_aigate.running.answering import Answerer
+from pytest_aigate.running.answering import Answerer, Hooks
 from pytest_aigate.running.results import CaseResult
 from pytest_aigate.running.runner import Runner
 
@@ -33,7 +32,7 @@ class Engine:
     def __init__(
         self,
         settings: Settings,
-        extensions: Extensions,
+        around_calls: tuple[Hooks, Hooks],
         privacy: Privacy,
         concurrency: int,
         budget: Budget,
@@ -42,7 +41,7 @@ class Engine:
         self._host = host
         self.caller = Caller(concurrency, budget, Prices(settings.tables.prices))
         self._resources = Resources(settings, self.caller, privacy)
-        self._extensions = extensions
+        self._around_calls = around_calls
         self._loop = start_loop("aigate-engine")
         self._open: list[Release[Any]] = []
         self._runner: Runner | None = None
@@ -57,9 +56,8 @@ class Engine:
             candidate = releases["candidate"]
             baseline.release.follow(candidate.release, candidate.name, self._resources.settings)
         hosts = {side: self._open_one(named.release, cases) for side, named in releases.items()}
-        hooks = self._extensions.before_call, self._extensions.after_call
         answerers = {
-            side: Answerer(side, each, self.caller, *hooks, hosts[side])
+            side: Answerer(side, each, self.caller, *self._around_calls, hosts[side])
             for side, each in releases.items()
         }
         self._runner = Runner(answerers, self._resources, to_break)

@@ -12,7 +12,7 @@ from pytest_aigate.evaluators.result import CheckResult, Component
 from pytest_aigate.models import Record
 from pytest_aigate.privacy import Private
 from pytest_aigate.releases.base import Side
-from pytest_aigate.releases.reply import Reply
+from pytest_aigate.replies.reply import Reply
 
 Stage = Literal[
     "screening",

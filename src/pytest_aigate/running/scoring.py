@@ -19,7 +19,7 @@ from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import HIDDEN
 from pytest_aigate.releases.base import Answer
-from pytest_aigate.releases.reply import Reply, Usage
+from pytest_aigate.replies.reply import Reply, Usage
 from pytest_aigate.running.answering import messages_until
 from pytest_aigate.running.results import Run
 from pytest_aigate.text import describe, digest, encodable

@@ -19,6 +19,7 @@ from pydantic_core import from_json
 
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.file_locks import claim
+from pytest_aigate.files import STATE_FOLDER
 from pytest_aigate.gate.records import JOURNAL_FORMAT, Entry, RunEnd, RunStart
 from pytest_aigate.metrics import CORE_METRICS
 from pytest_aigate.models import Record
@@ -28,7 +29,6 @@ from pytest_aigate.running.results import CaseResult
 from pytest_aigate.text import clip
 from pytest_aigate.validation import dotted
 
-STATE_FOLDER = ".aigate"
 SUFFIX = ".jsonl"
 HEAD_BYTES = 1024
 OWNER_ONLY = 0o600

@@ -13,9 +13,9 @@ from pydantic import Field
 
 from pytest_aigate.config.source import Source
 from pytest_aigate.errors import ConfigError
+from pytest_aigate.files import STATE_FOLDER
 from pytest_aigate.judge.cache import cache_folder
 from pytest_aigate.models import Record
-from pytest_aigate.runs.journal import STATE_FOLDER
 from pytest_aigate.runs.store import find_run, is_going, journals, last_active, latest_pass
 
 _RUN_IN_CONFIG = re.compile(r"""(?:\brun:|\bid\s*=\s*["'])([\w./-]+)""")

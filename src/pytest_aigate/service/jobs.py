@@ -10,9 +10,8 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from pytest_aigate.files import write_whole
+from pytest_aigate.files import STATE_FOLDER, write_whole
 from pytest_aigate.models import Record
-from pytest_aigate.runs.journal import STATE_FOLDER
 from pytest_aigate.service.schemas import RunRequest, Status
 
 JOB_FILE = "job.json"

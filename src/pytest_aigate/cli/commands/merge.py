@@ -9,6 +9,7 @@ import click
 from pytest_aigate.cli.common import (
     config_option,
     config_path,
+    deliver_and_exit,
     json_option,
     load_project,
     profile_option,
@@ -53,7 +54,6 @@ def command(
     from pytest_aigate.reports.announce import announce
     from pytest_aigate.runs.merge import merge
     from pytest_aigate.runs.shards import SHARD_RESULTS
-    from pytest_aigate.text import describe, printable
 
     report_dir = report_dir or config_path(config).parent / "aigate-report"
     if not (report_dir / SHARD_RESULTS).exists():  # a shard's results were paid for
@@ -69,12 +69,4 @@ def command(
         click.echo(report.model_dump_json())
     else:
         announce(report, report_dir, project.root)
-    status = report.exit_status
-    for receive in project.extensions.report_receivers:
-        try:
-            receive(report=report)
-        except Exception as error:
-            said = printable(project.privacy.mask(describe(error)))
-            click.echo(f"pytest_aigate_report failed: {said}", err=True)
-            status = 1
-    raise SystemExit(status)
+    deliver_and_exit(project, report)

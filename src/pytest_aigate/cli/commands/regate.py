@@ -10,6 +10,7 @@ import click
 from pytest_aigate.cli.common import (
     config_option,
     config_path,
+    deliver_and_exit,
     json_option,
     load_project,
     profile_option,
@@ -70,9 +71,9 @@ def command(
     from pytest_aigate.review.regate import regate
 
     stored = open_run(run, config, profile, report_dir)
-    report = stored.publish(regate(stored.start, stored.entries, stored.project))
+    report = stored.write_reports(regate(stored.start, stored.entries, stored.project))
     if as_json:
         click.echo(report.model_dump_json())
     else:
         announce(report, stored.report_dir, stored.project.root)
-    raise SystemExit(report.exit_status)
+    deliver_and_exit(stored.project, report)

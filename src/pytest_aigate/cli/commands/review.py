@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pytest_aigate.cli.commands.regate import open_run, report_dir_option
-from pytest_aigate.cli.common import config_option, echo_json, json_option
+from pytest_aigate.cli.common import config_option, deliver_and_exit, echo_json, json_option
 from pytest_aigate.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def command(
         elif asks:
             walk(review, display, by.strip() or reviewer())
         saved = review.save() if rulings or asks else []
-    report = stored.publish(review.report) if saved else review.report
+    report = stored.write_reports(review.report) if saved else review.report
     if as_json:
         echo_json(display.as_json(review))
     else:
@@ -80,4 +80,6 @@ def command(
             click.echo()
             announce(report, stored.report_dir, stored.project.root)
         display.closing(review, saved, in_full=only_list)
+    if saved and report.verdict:
+        deliver_and_exit(stored.project, report)
     raise SystemExit(report.exit_status if report.verdict else 1)

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from pydantic_core import from_json, to_jsonable_python
 
 from pytest_aigate.errors import ApplicationError
-from pytest_aigate.releases import chat
-from pytest_aigate.releases.reply import MAX_REPLY_BYTES, REPLY_KEYS, Reply
+from pytest_aigate.replies import chat
+from pytest_aigate.replies.reply import MAX_REPLY_BYTES, REPLY_KEYS, Reply
 from pytest_aigate.text import as_text, describe, encodable
 from pytest_aigate.validation import dotted, flaws
 

@@ -14,19 +14,19 @@ if TYPE_CHECKING:
     import pluggy
 
 
-class Host:
+class Enclosing:
     def __init__(self, manager: pluggy.PluginManager, config: Path, profile: str | None) -> None:
         self.manager, self.config, self.profile = manager, config, profile
         self.closing = ExitStack()
 
 
-hosts: list[Host] = []
+runs: list[Enclosing] = []
 """Innermost last: a test can run pytest."""
 
 
 def enter(manager: pluggy.PluginManager, config: Path, profile: str | None) -> Callable[[], None]:
     """Returns what to call when the run ends."""
-    host = Host(manager, config, profile)
-    hosts.append(host)
-    host.closing.callback(hosts.remove, host)
-    return host.closing.close
+    run = Enclosing(manager, config, profile)
+    runs.append(run)
+    run.closing.callback(runs.remove, run)
+    return run.closing.close
