@@ -10,7 +10,7 @@ SEES_WHAT_IS_LOADED = """
     def test_plain(pytestconfig):
         ours = {name for name in sys.modules if name.startswith("pytest_aigate.")}
         assert {name.partition(".")[2] for name in ours} == {
-            "config", "config.locate", "hookspecs", "host", "plugin", "plugin.entry",
+            "config", "config.locate", "enclosing", "hookspecs", "plugin", "plugin.entry",
         }
         assert not sys.modules.keys() & {"pydantic", "yaml", "httpx", "asyncio", "click"}
 """

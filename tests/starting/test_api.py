@@ -16,7 +16,7 @@ from pytest_aigate import (
     assert_reply,
     assert_reply_async,
     check_reply,
-    host,
+    enclosing,
 )
 from pytest_aigate.standalone import plugin_manager
 
@@ -24,7 +24,7 @@ from pytest_aigate.standalone import plugin_manager
 @pytest.fixture(autouse=True)
 def _in_the_project(project):
     config = project.path / "gate.toml"
-    leave = host.enter(plugin_manager(config), config, None)
+    leave = enclosing.enter(plugin_manager(config), config, None)
     yield
     leave()
 
