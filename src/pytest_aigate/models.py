@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import (
@@ -11,6 +17,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     TypeAdapter,
     ValidationError,
     model_validator,
@@ -25,13 +32,17 @@ T = TypeVar("T")
 class Strict(BaseModel):
     """Something a user writes: an unknown key is an error that suggests the right one."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        """`use_attribute_docstrings` would read the source on every start, not only for this."""
+        schema = handler(core)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for name, text in _field_docstrings(cls):
+            if field := cls.model_fields.get(name):
+                properties.get(field.alias or name, {}).setdefault("description", text)
+        return schema
 
     @model_validator(mode="wrap")
     @classmethod
@@ -40,6 +51,16 @@ class Strict(BaseModel):
             return handler(value)
         except ValidationError as error:
             raise _with_suggestions(error, cls) from None
+
+
+def _field_docstrings(model: type[Strict]) -> Iterator[tuple[str, str]]:
+    for each in model.__mro__[: model.__mro__.index(Strict)]:
+        with suppress(OSError, TypeError, SyntaxError):  # it may have no source
+            definition: Any = ast.parse(textwrap.dedent(inspect.getsource(each))).body[0]
+            for statements in pairwise(definition.body):
+                match statements:
+                    case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        yield name, inspect.cleandoc(text)
 
 
 def _with_suggestions(error: ValidationError, model: type[BaseModel]) -> ValidationError:

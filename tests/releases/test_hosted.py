@@ -1,21 +1,14 @@
-import os
 import time
 
 import psutil
 import pytest
 from support.server import Response, completion
 
-from pytest_aigate.releases import hosted
-
-
-@pytest.fixture(autouse=True)
-def _every_run_is_large(monkeypatch):
-    monkeypatch.setattr(hosted, "CASES_WORTH_A_HOST", 1)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+pytestmark = pytest.mark.skipif(psutil.cpu_count() < 2, reason="one core gets no second process")
 
 
 def hosts():
-    children = psutil.Process().children()
+    children = psutil.Process().children(recursive=True)
     return [each for each in children if "pytest_aigate.releases.host_process" in each.cmdline()]
 
 
@@ -34,7 +27,8 @@ def gate(project, server, *names):
         timeout_s = 3
     """)
     project.cases([{"id": name, "input": name, "expect": {"contains": "ok"}} for name in names])
-    return project.run(baseline="old", candidate="new")
+    project.write("golden/_notes.yaml", "#" * 100_000)
+    return project.run(baseline="old", candidate="new", process=True)
 
 
 def test_replies_failures_and_retries_cross_over_unchanged(project, serve):
@@ -73,3 +67,21 @@ def test_a_host_that_dies_gives_an_error_and_not_a_failure(project, serve):
     outcome = gate(project, server, "a", "b")
 
     assert (outcome.verdict, outcome.reason) == ("ERROR", "WORKER_CRASHED")
+
+
+def test_a_client_that_the_project_patches_makes_its_calls_here(project, serve):
+    project.write(
+        "conftest.py",
+        """
+        import httpx
+
+        async def mocked(self, request):
+            return httpx.Response(200, text="ok")
+
+        httpx.AsyncHTTPTransport.handle_async_request = mocked
+        """,
+    )
+    server = serve(lambda _: completion("ok"))
+
+    assert gate(project, server, "a").verdict == "PASS"
+    assert [request.path for request in server.requests] == ["/chat/completions"]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os.path
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 CONFIG_NAME = "gate.toml"
 MAX_CONFIG_BYTES = 2**20
 CASE_SUFFIXES = (".yaml", ".yml")
+_BROKEN = (OSError, ValueError, TypeError, AttributeError, RecursionError)
 _MOST_DOTS = 100
 _KEY_AND_DOT = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
 _ENDLESS_KEY = rf"(?m)(?:^|[\[{{,])(?:{_KEY_AND_DOT}){{{_MOST_DOTS}}}"
@@ -34,12 +35,26 @@ def golden_folder(config: Path, profile: str | None = None) -> Path | None:
     A broken file gives None here, and a proper error when it is read in full.
     """
     try:
-        written = _peek(config)
-        overlaid = written.get("profiles", {}).get(profile, {}).get("run", {})
-        name = (written.get("run", {}) | overlaid).get("golden", "golden")
+        name = _table(_peek(config), "run", profile).get("golden", "golden")
         return Path(os.path.normpath(config.parent / os.path.expandvars(name)))
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError):
+    except _BROKEN:
         return None
+
+
+def release_kinds(config: Path, options: Mapping[str, Any]) -> list[str]:
+    """A guess at the kinds of the two releases."""
+    try:
+        written, profile = _peek(config), options.get("profile")
+        run, tables = _table(written, "run", profile) | dict(options), written.get("releases", {})
+        names = (run.get(side, "") for side in ("baseline", "candidate"))
+        kinds = (tables.get(name, {}).get("kind") or name.partition(":")[0] for name in names)
+        return [kind.lower().replace("https", "http") for kind in kinds]
+    except _BROKEN:
+        return []
+
+
+def _table(written: dict[str, Any], name: str, profile: str | None) -> dict[str, Any]:
+    return {**written.get(name, {}), **written.get("profiles", {}).get(profile, {}).get(name, {})}
 
 
 def expects_cases(config: Path) -> bool:

@@ -75,9 +75,13 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
 
     golden = golden_folder(path, given.get("profile"))
     if given or _is_wanted(path, golden, targets):
-        from pytest_aigate.plugin.session import GateSession
+        from pytest_aigate.plugin import garbage, head_start
 
-        session = GateSession(config, path, golden, given, targets)
+        launched = head_start.launch_host(config, path, golden, given)
+        with garbage.paused():
+            from pytest_aigate.plugin.session import GateSession
+
+        session = GateSession(config, path, golden, given, targets, launched)
         config.pluginmanager.register(session, "aigate-session")
 
 

@@ -222,8 +222,6 @@ class Executor:
     def pytest_unconfigure(self) -> None:
         if self._engine:
             self._engine.close()
-        elif self._host:
-            self._host.end()
 
 
 def _depth(config: pytest.Config, slots: int) -> int:

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from pytest_aigate.plugin.collection import CaseItem
-
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
@@ -27,7 +25,8 @@ def paused() -> Iterator[None]:
 class Garbage:
     """Acts only in a session of cases alone: pytest finds some faults of plain tests in garbage."""
 
-    def __init__(self) -> None:
+    def __init__(self, case_item: type[pytest.Item]) -> None:
+        self._case_item = case_item
         self._only_cases = False
         gc.unfreeze()  # what an earlier session in this process left
 
@@ -35,7 +34,7 @@ class Garbage:
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
         with paused():
             result = yield
-            self._only_cases = all(isinstance(item, CaseItem) for item in session.items)
+            self._only_cases = all(isinstance(item, self._case_item) for item in session.items)
             self._freeze()
         return result
 

@@ -15,16 +15,18 @@ from pytest_aigate.config.locate import holds
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.plugin import fixtures, garbage, paths
 from pytest_aigate.plugin.briefing import FETCHED_KEY, Briefing
-from pytest_aigate.plugin.collection import Collector
+from pytest_aigate.plugin.collection import CaseItem, Collector
 from pytest_aigate.plugin.controller import Controller
 from pytest_aigate.plugin.estimating import Estimator
 from pytest_aigate.plugin.executor import Executor
+from pytest_aigate.plugin.head_start import ONLY_LOOKING
 from pytest_aigate.plugin.options import Options, report_dir
 from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.plugin.shield import Shield
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.project import Project
-from pytest_aigate.releases.hosted import host_for
+from pytest_aigate.releases.host_launch import Launched
+from pytest_aigate.releases.hosted import Host
 from pytest_aigate.reports import folder
 from pytest_aigate.text import counted, printable
 
@@ -39,10 +41,11 @@ class GateSession:
         golden: Path | None,
         given: Mapping[str, Any],
         targets: list[Path],
+        launched: Launched | None,
     ) -> None:
         self._path, self._golden, self._given = path, golden, given
         self._report_dir = report_dir(given, path, config.invocation_params.dir)
-        self._targets = targets
+        self._targets, self._launched = targets, launched
         self._privacy = Privacy()
         paths.widen_rootdir(config, path.parent)
 
@@ -52,9 +55,7 @@ class GateSession:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         config = session.config
-        runs_cases = "estimate" not in self._given and not any(
-            config.getoption(name, False) for name in _ONLY_LOOKING
-        )
+        runs_cases = not any(config.getoption(name, False) for name in ONLY_LOOKING)
         try:
             with garbage.paused():
                 plan = None
@@ -89,8 +90,7 @@ class GateSession:
         register = config.pluginmanager.register
         register(Shield(config, plan), "aigate-shield")
         register(Collector(plan), "aigate-collector")
-        register(garbage.Garbage(), "aigate-garbage")
-        host = None
+        register(garbage.Garbage(CaseItem), "aigate-garbage")
         if hasattr(config, "workerinput"):
             briefing = Briefing.unpack(config.workerinput)
         elif plan.options.has("estimate"):
@@ -100,29 +100,9 @@ class GateSession:
             controller = Controller(config, plan, self._report_dir, runs_cases=runs_cases)
             briefing = controller.briefing
             register(controller, "aigate-controller")
-            if controller.recorder and not briefing.stopped and _runs_all_cases_itself(config):
-                releases = [each.release for each in plan.resolve_configured().values()]
-                host = host_for(releases, len(plan.cases), plan.project.root)
-        executor = Executor(plan, briefing, host)
+        executor = Executor(plan, briefing, self._launched and Host(self._launched))
         register(executor, "aigate-executor")
         register(fixtures.make(config, plan.project.settings.run, executor), "aigate-fixtures")
-
-
-_ONLY_LOOKING = (
-    "collectonly",
-    "setuponly",
-    "setupplan",
-    "showfixtures",
-    "show_fixtures_per_test",
-    "cacheshow",
-)
-
-
-def _runs_all_cases_itself(config: pytest.Config) -> bool:
-    """As far as can be told before collection."""
-    chooses = any(config.getoption(name, None) for name in ("keyword", "markexpr", "lf"))
-    names_items = any("::" in argument for argument in config.args)
-    return not (chooses or names_items or config.pluginmanager.has_plugin("dsession"))
 
 
 def usage_error(error: ConfigError, privacy: Privacy) -> pytest.UsageError:

@@ -69,8 +69,6 @@ class Release(Generic[S]):
     settings_model: ClassVar[type[ReleaseSettings]] = ReleaseSettings
     short_form: ClassVar[str] = ""
     """An example of the kind's short form, for messages."""
-    libraries: ClassVar[tuple[str, ...]] = ()
-    """What its calls import, if another process could make them just as well."""
 
     def __init__(self, settings: S, root: Path) -> None:
         """Only keep the arguments: `open` does the work. `root` is the folder of gate.toml."""

@@ -59,7 +59,6 @@ class HttpRelease(Release[HttpSettings]):
     kind = "http"
     settings_model = HttpSettings
     short_form = "https://HOST/PATH"
-    libraries = ("httpx", "httpcore")
 
     @classmethod
     def parse_short_form(cls, text: str) -> dict[str, Any] | None:

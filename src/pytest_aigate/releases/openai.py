@@ -30,7 +30,6 @@ class OpenAIRelease(Release[OpenAISettings]):
     kind = "openai"
     settings_model = OpenAISettings
     short_form = "openai:MODEL[@system.txt]"
-    libraries = ("openai", "aiohttp")
 
     @classmethod
     def parse_short_form(cls, text: str) -> dict[str, Any] | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_aigate.errors import ApplicationError, ConfigError, InfrastructureError
 from pytest_aigate.golden.case import Case
 from pytest_aigate.releases.base import Call, Release
+from pytest_aigate.releases.host_launch import Launched
 from pytest_aigate.releases.hosted import Host, HostEnded
 from pytest_aigate.releases.python import PythonRelease, PythonSettings
 from pytest_aigate.replies.reply import Reply
@@ -39,7 +40,7 @@ class PythonProcess(Release[PythonSettings]):
         if sys.platform == "win32":
             raise ConfigError("on Windows it needs a command release; wrap the function in one")
         self._hosted = _FromTheCheckout(self.settings, self.root)
-        self._host = Host((), self.root, self.environment)
+        self._host = Host(Launched((), self.root, self.environment))
 
     async def start(self) -> None:
         target = self.settings.target
@@ -56,7 +57,7 @@ class PythonProcess(Release[PythonSettings]):
 
     async def answer(self, call: Call) -> Reply:
         if self._host.ended:
-            self._host = Host((), self.root, self.environment)
+            self._host = Host(Launched((), self.root, self.environment))
             self._open_there()
         host = self._host
         try:

@@ -1,0 +1,42 @@
+"""Starts the process that calls releases. It imports little, so that it can run before the rest."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+LIBRARIES = {"http": ("httpx", "httpcore"), "openai": ("openai", "aiohttp")}
+"""The kinds whose calls another process can make just as well, and what those calls import."""
+
+_PROGRAM = f"{__package__}.host_process"
+
+
+class Launched:
+    def __init__(
+        self, imports: Iterable[str], folder: Path, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self.environment = environment
+        self.socket, theirs = socket.socketpair()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", _PROGRAM, str(theirs.fileno()), *imports],
+                cwd=folder,
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,  # what is logged there can hold users' text
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    def kill(self) -> None:
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
