@@ -116,6 +116,7 @@ class Judge(_Model[JudgeModel]):
 
     async def _fetch(self, question: Question, tab: Tab) -> Any:
         system = question.system
+        await self._api()  # before a slot is taken, so that release calls go on meanwhile
         for _ in range(2):
             attempt = partial(self._complete, question, system, tab)
             completion = await self._resources.caller.retrying(self._endpoint, tab, attempt)
@@ -224,6 +225,7 @@ class Embedder(_Model[ServedModel]):
 
     async def _fetch(self, texts: list[str], tab: Tab) -> float:
         post = partial(self._post, "/embeddings", {"input": texts}, tab)
+        await self._api()
         response = await self._resources.caller.retrying(self._endpoint, tab, post)
         try:
             rows = sorted(response["data"], key=lambda row: row.get("index") or 0)

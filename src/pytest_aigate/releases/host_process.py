@@ -7,6 +7,7 @@ import gc
 import os
 import socket
 import sys
+import time
 from collections.abc import Awaitable
 from importlib import import_module
 from typing import Any
@@ -48,7 +49,10 @@ class _Service:
         gc.enable()
 
     async def answer(self, key: int, call: Call) -> object:
-        return await self._releases[key].answer(call)
+        started = time.perf_counter()
+        reply = await self._releases[key].answer(call)
+        reply.latency_ms = round((time.perf_counter() - started) * 1000, 3)
+        return reply
 
 
 async def _serve(descriptor: int) -> None:

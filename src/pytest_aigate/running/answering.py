@@ -53,6 +53,7 @@ class Answerer:
     ) -> None:
         self.side, self.release = side, named.release
         self._ask = partial(_through, host, self.release) if host else self.release.answer
+        self._timed_by_host = host is not None  # there, no work of ours is added to it
         self._caller, self._before, self._after = caller, before, after
         self._endpoint = caller.endpoint(side, f"the {side} ({named.name})", self.release.settings)
         self._known = self.release.manifest()
@@ -125,7 +126,8 @@ class Answerer:
             await self._run_hooks(self._before, call=call)
             send = partial(self._send, call, expects)
             reply, latency_ms = await self._caller.once(self._endpoint, tab, send)
-            reply.latency_ms = round(latency_ms, 3)
+            if not self._timed_by_host or reply.latency_ms is None:
+                reply.latency_ms = round(latency_ms, 3)
             try:
                 await self._run_hooks(self._after, call=call, reply=reply)
             finally:
