@@ -81,7 +81,8 @@ def _time_limit(pattern: str, text: str) -> Iterator[float]:
 def search(pattern: str, text: str, ignore_case: bool = False) -> str | None:
     """The first text that matches."""
     with _time_limit(pattern, text) as seconds:
-        found = _compiled(pattern, ignore_case).search(text, timeout=seconds)
+        # To give up the GIL for so short a time costs more than the search.
+        found = _compiled(pattern, ignore_case).search(text, concurrent=False, timeout=seconds)
     return found[0] if found else None
 
 

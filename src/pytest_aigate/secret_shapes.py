@@ -76,6 +76,8 @@ def secret_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def mask_shapes(text: str) -> str:
+    if len(text) == 1:  # pytest's dots
+        return text
     for shape in _KEYS:
         text = shape.sub(MASK, text)
     for shape in _AFTER_A_PREFIX:

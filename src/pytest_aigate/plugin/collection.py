@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pluggy
 import pytest
 
 from pytest_aigate.config.locate import CASE_SUFFIXES
@@ -32,12 +34,18 @@ class CaseItem(pytest.Function):
     outcome: Outcome | None = None
     entries: list[str] | None = None
     """Journal lines on their way to the controller."""
+    file_hooks: pluggy.HookRelay | None = None
+    """pytest would look them up eight times for each item. They are settled after collection."""
 
     def runtest(self) -> None:
         outcome: Any = self.funcargs["aigate_result"]
         if outcome.skip:
             raise pytest.skip.Exception(outcome.skip, _use_item_location=True)
         golden_case(outcome)
+
+    @property
+    def ihook(self) -> pluggy.HookRelay:
+        return self.file_hooks or super().ihook
 
     def reportinfo(self) -> tuple[os.PathLike[str] | str, int | None, str]:
         return self.path, self.case.line - 1, self.name
@@ -124,6 +132,12 @@ class Collector:
             item.own_markers[:] = [mark for mark in item.own_markers if id(mark) not in ours]
         # Cases go last and together, so no ordinary test patches things under a call in flight.
         items.sort(key=lambda item: isinstance(item, CaseItem))
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        hooks_of = cache(session.gethookproxy)
+        for item in session.items:
+            if isinstance(item, CaseItem):
+                item.file_hooks = hooks_of(item.path)
 
 
 def _without_repeats(items: list[pytest.Item]) -> list[pytest.Item]:

@@ -18,6 +18,7 @@ import pytest
 from pytest_aigate.plugin.collection import CaseItem
 
 CASES_PER_SLOT = 8
+_BATCHES = 16
 _PER_TEST_HOOKS = [f"pytest_runtest_{name}" for name in ("protocol", "setup", "call", "teardown")]
 _RELEASE_FIXTURES = ("aigate_baseline", "aigate_candidate")
 _MAY_NOT_RUN = {"skip", "skipif", "xfail"}
@@ -59,6 +60,8 @@ class LookAhead:
         first = max(self._frontier.get(lane, -1), position) + self._lanes
         end = min(position + self._depth * self._lanes + 1, len(self._items))
         coming = range(first, end, self._lanes)
+        if len(coming) < self._depth // _BATCHES and end < len(self._items):
+            return  # waking the engine for each single case would cost more than the case
         for index in takewhile(lambda i: self._setting(self._items[i]) == (fixtures, None), coming):
             self._frontier[lane] = index
             if not any(mark.name in _MAY_NOT_RUN for mark in self._items[index].iter_markers()):

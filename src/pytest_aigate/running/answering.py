@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
-import secrets
+import random
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
@@ -30,6 +30,7 @@ from pytest_aigate.replies.reply import Reply, Usage
 from pytest_aigate.text import describe, encodable
 
 Hooks = Sequence[Callable[..., Any]]
+_IDS = random.Random()  # its own, since a plugin may seed the shared one
 
 
 def messages_until(case: Case, replies: Sequence[Reply]) -> list[Any]:
@@ -116,7 +117,7 @@ class Answerer:
         return Answer(replies, erred=bool(errors) and errors[0].counts_in_error_rate)
 
     async def _converse(self, case: Case, tab: Tab, replies: list[Reply]) -> None:
-        conversation = secrets.token_hex(16)
+        conversation = f"{_IDS.getrandbits(128):032x}"
         for turn in range(len(case.turns) or 1):
             given: Any = messages_until(case, replies) if case.turns else case.input
             call_id = f"{conversation}-{turn}" if turn else conversation
