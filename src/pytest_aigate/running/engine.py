@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, TypeVar
 
 from pytest_aigate.calling.budget import Budget
@@ -18,6 +19,7 @@ from pytest_aigate.errors import RunStopped
 from pytest_aigate.golden.case import Case
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.releases.base import Release, Side
+from pytest_aigate.releases.host_launch import LIBRARIES
 from pytest_aigate.releases.hosted import Host, HostEnded, is_portable
 from pytest_aigate.releases.resolve import NamedRelease
 from pytest_aigate.running.answering import Answerer, Hooks
@@ -55,19 +57,28 @@ class Engine:
         if baseline := releases.get("baseline"):
             candidate = releases["candidate"]
             baseline.release.follow(candidate.release, candidate.name, self._resources.settings)
-        hosts = {side: self._open_one(named.release, cases) for side, named in releases.items()}
+        hosts = {
+            side: self._host if is_portable(n.release) else None for side, n in releases.items()
+        }
+        if any(hosts.values()):
+            _import_while_the_host_loads(cases)
+        hosts = {
+            side: self._open_one(n.release, cases, hosts[side]) for side, n in releases.items()
+        }
         answerers = {
             side: Answerer(side, each, self.caller, *self._around_calls, hosts[side])
             for side, each in releases.items()
         }
         self._runner = Runner(answerers, self._resources, to_break)
 
-    def _open_one(self, release: Release[Any], cases: Sequence[Case]) -> Host | None:
-        if self._host and is_portable(release):
+    def _open_one(
+        self, release: Release[Any], cases: Sequence[Case], host: Host | None
+    ) -> Host | None:
+        if host:
             release.rehearse(cases)
             with suppress(HostEnded):  # it only saves time
-                asyncio.run_coroutine_threadsafe(self._host.open(release), self._loop).result()
-                return self._host
+                asyncio.run_coroutine_threadsafe(host.open(release), self._loop).result()
+                return host
         release.open(cases)
         self._open.append(release)
         asyncio.run_coroutine_threadsafe(release.start(), self._loop).result()
@@ -112,3 +123,10 @@ class Engine:
     async def _close_releases(self) -> None:
         while self._open:
             await self._open.pop().close()
+
+
+def _import_while_the_host_loads(cases: Sequence[Case]) -> None:
+    """On first use, these would hold up every call in flight."""
+    judged = any(check.evaluator.judged for case in cases for check in case.checks)
+    for name in ("genai_prices.data", *(LIBRARIES["openai"] if judged else ())):
+        import_module(name)
