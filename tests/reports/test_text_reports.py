@@ -1,5 +1,6 @@
 """The terminal, report.md, JUnit XML and metrics.prom."""
 
+import json
 import os
 import re
 from xml.etree import ElementTree
@@ -216,3 +217,22 @@ def test_on_a_terminal_progress_is_live_and_leaves_no_trace(
     text = "\n".join([*above, *screen.display])
     assert "/6 cases" not in text
     assert re.search(r"\.{6} +\[100%\]", text)
+
+
+def test_each_case_carries_its_results_as_a_property(project):
+    expect = {"contains": "never", "overlap": 0.5, "reference": "one two three four"}
+    project.cases([{"id": "a", "input": "q", "expect": expect}])
+    said = project.recording("said.jsonl", [{"case_id": "a", "output": "one two three five"}])
+
+    project.run("--junitxml=junit.xml", candidate=said)
+
+    written = ElementTree.parse(project.path / "junit.xml").find(".//property[@name='aigate']")
+    assert json.loads(written.get("value")) == {
+        "case": "a",
+        "candidate": {
+            "runs": 1,
+            "passed": 0,
+            "checks": {"contains": ["failed"], "overlap": ["passed"]},
+            "scores": {"overlap": [0.75]},
+        },
+    }

@@ -73,6 +73,7 @@ class OpenAIApi:
         except (OSError, ValueError) as error:
             fix = "check SSL_CERT_FILE and the proxy variables"
             raise ConfigError(f"no HTTP client can be made: {describe(error)}; {fix}") from None
+        self._url = str(self._client.base_url).rstrip("/")  # the client joins paths slowly
 
     async def post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         """One attempt. The client's typed methods would cost half as much CPU again."""
@@ -80,7 +81,7 @@ class OpenAIApi:
 
         try:
             content = await self._client.post(
-                path, cast_to=bytes, body=self._base | body, options=self._options
+                self._url + path, cast_to=bytes, body=self._base | body, options=self._options
             )
         except openai.APIStatusError as error:
             raise _from_status(

@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import queue
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, suppress
 from typing import Any
@@ -79,10 +79,16 @@ class _ApplicationLoop:
                     raise
                 raise _catchable(error) from error.__cause__
 
+        async def unwound() -> None:
+            """Lets a cancelled call run its `finally` before what it uses is torn down."""
+            await asyncio.sleep(0)
+            if own[0]:
+                await asyncio.wait([own[0]], timeout=_GRACE_S / 2)
+
         try:
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(guarded(), loop))
         except asyncio.CancelledError:
-            if await _is_blocked(loop):
+            if await _is_blocked(loop, unwound):
                 if self._loop is loop:
                     self._loop = None
                 if own[0] is None or asyncio.current_task(loop) is not own[0]:
@@ -90,11 +96,11 @@ class _ApplicationLoop:
             raise
 
 
-async def _is_blocked(loop: asyncio.AbstractEventLoop) -> bool:
+async def _is_blocked(
+    loop: asyncio.AbstractEventLoop, probe: Callable[[], Coroutine[Any, Any, None]]
+) -> bool:
     with suppress(TimeoutError):
-        ping: Future[None] = Future()
-        ping.set_running_or_notify_cancel()
-        loop.call_soon_threadsafe(ping.set_result, None)
+        ping = asyncio.run_coroutine_threadsafe(probe(), loop)
         await asyncio.wait_for(asyncio.wrap_future(ping), _GRACE_S)
         return False
     return True

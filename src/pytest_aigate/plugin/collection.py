@@ -30,12 +30,18 @@ def golden_case(aigate_result: Outcome) -> None:
 class CaseItem(pytest.Function):
     """A Function, so that autouse fixtures and conftest overrides apply to it."""
 
+    __slots__ = ("case", "entries", "file_hooks", "outcome")  # more would double its __dict__
+
     case: Case
-    outcome: Outcome | None = None
-    entries: list[str] | None = None
+    outcome: Outcome | None
+    entries: list[str] | None
     """Journal lines on their way to the controller."""
-    file_hooks: pluggy.HookRelay | None = None
+    file_hooks: pluggy.HookRelay | None
     """pytest would look them up eight times for each item. They are settled after collection."""
+
+    def __init__(self, **arguments: Any) -> None:
+        self.outcome = self.entries = self.file_hooks = None
+        super().__init__(**arguments)
 
     def runtest(self) -> None:
         outcome: Any = self.funcargs["aigate_result"]

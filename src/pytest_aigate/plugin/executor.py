@@ -36,6 +36,9 @@ class Outcome:
     """The whole trace, for --pdb."""
 
 
+_PASSED = Outcome()
+
+
 class Executor:
     def __init__(self, plan: Plan, briefing: Briefing, host: Host | None = None) -> None:
         self.plan, self._host = plan, host
@@ -67,7 +70,7 @@ class Executor:
         if not briefing.runs_cases or briefing.stopped:
             return Outcome(skip=f"the run stopped: {briefing.stopped}")
         outcome = self._run(item, given)
-        item.outcome = replace(outcome, result=None)
+        item.outcome = replace(outcome, result=None) if outcome.failure or outcome.skip else _PASSED
         return outcome
 
     def _run(self, item: CaseItem, given: Mapping[Side, object]) -> Outcome:

@@ -1,4 +1,4 @@
-"""Keeps the garbage collector off the cases and their items, which live to the end anyway."""
+"""Keeps a large run lean: the garbage collector off what lives to the end, and less of that."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+_RARELY = (50_000, 50, 100)
 
 
 @contextmanager
@@ -25,9 +25,9 @@ def paused() -> Iterator[None]:
 class Garbage:
     """Acts only in a session of cases alone: pytest finds some faults of plain tests in garbage."""
 
-    def __init__(self, case_item: type[pytest.Item]) -> None:
-        self._case_item = case_item
-        self._only_cases = False
+    def __init__(self, config: pytest.Config, case_item: type[pytest.Item]) -> None:
+        self._config, self._case_item = config, case_item
+        self._only_cases = self._drops_reports = False
         gc.unfreeze()  # what an earlier session in this process left
 
     @pytest.hookimpl(wrapper=True)
@@ -35,6 +35,7 @@ class Garbage:
         with paused():
             result = yield
             self._only_cases = all(isinstance(item, self._case_item) for item in session.items)
+            self._drops_reports = self._only_cases and self._config.option.durations is None
             self._freeze()
         return result
 
@@ -42,12 +43,21 @@ class Garbage:
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         thresholds = gc.get_threshold()
         if self._only_cases and thresholds[0]:
-            gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, *thresholds[1:])
+            gc.set_threshold(*_RARELY)
         try:
             return (yield)
         finally:
             gc.set_threshold(*thresholds)
             self._freeze()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """pytest keeps each report of a quiet set-up or teardown, and only --durations reads it."""
+        if self._drops_reports and not report.sections:
+            reporter = self._config.pluginmanager.get_plugin("terminalreporter")
+            unlisted = reporter.stats.get("") if reporter else None
+            if unlisted and unlisted[-1] is report:
+                unlisted.pop()
 
     def pytest_unconfigure(self) -> None:
         self._freeze()

@@ -90,7 +90,7 @@ class GateSession:
         register = config.pluginmanager.register
         register(Shield(config, plan), "aigate-shield")
         register(Collector(plan), "aigate-collector")
-        register(garbage.Garbage(CaseItem), "aigate-garbage")
+        register(garbage.Garbage(config, CaseItem), "aigate-garbage")
         if hasattr(config, "workerinput"):
             briefing = Briefing.unpack(config.workerinput)
         elif plan.options.has("estimate"):

@@ -147,8 +147,8 @@ class Shield:
         sections = [] if self._hides else report.sections
         report.sections = [(name, self._shown(text)) for name, text in sections]
         report.user_properties = [
-            (name, value if name == "aigate" else self._privacy.mask_value(value))
-            for name, value in report.user_properties
+            each if each[0] == "aigate" else (each[0], self._privacy.mask_value(each[1]))
+            for each in report.user_properties
         ]
         # pytest-json-report keeps copies of its own.
         copies = getattr(report, "_json_report_extra", {}).get(report.when, {})

@@ -61,9 +61,8 @@ def explain(result: CaseResult, case: Case, privacy: Privacy) -> str | None:
 def _counts(result: CaseResult, side: Side, case: Case) -> tuple[int, int]:
     runs = list(result.runs(side, "screening", "confirmation", "solo", "high_risk"))
     counted_checks = case.counted_checks
-    return sum(run.error is None and run.passes(counted_checks) is not False for run in runs), len(
-        runs
-    )
+    passed = sum(run.error is None and run.passes(counted_checks) is not False for run in runs)
+    return passed, len(runs)
 
 
 def _headline(result: CaseResult, case: Case) -> str:
@@ -112,15 +111,20 @@ def as_property(result: CaseResult, case: Case) -> str:
     if result.missing:
         summary["missing"] = result.missing.kind
     for side in SIDES:
-        checks: dict[str, dict[str, list[object]]] = {}
+        checks: dict[str, list[CheckResult]] = {}
         for run in result.runs(side):
             for check in run.checks:
-                entry = checks.setdefault(_label(check), {"outcomes": [], "scores": []})
-                entry["outcomes"].append(check.outcome)
-                entry["scores"].append(check.score)
+                checks.setdefault(_label(check), []).append(check)
+        outcomes = {label: [each.outcome for each in of] for label, of in checks.items()}
+        scores = {
+            label: [each.score for each in of]
+            for label, of in checks.items()
+            if any(each.score not in (None, each.outcome == "passed") for each in of)
+        }
         passed, runs = _counts(result, side, case)
         if runs or checks:
-            summary[side] = {"runs": runs, "passed": passed, "checks": checks}
+            counts = {"runs": runs, "passed": passed, "checks": outcomes}
+            summary[side] = counts | {"scores": scores} if scores else counts
     if winners := [each.winner for pair in result.pairs for each in pair.comparisons]:
         summary["winners"] = winners
     return json.dumps(summary, separators=(",", ":"))
