@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import multiprocessing
 import os
 import socket
@@ -30,6 +31,8 @@ async def handle(request):
 
 
 def _serve(handler, listener):
+    logging.disable()  # it would log each connection that a timeout or a kill cuts
+
     async def forever():
         runner = web.ServerRunner(web.Server(handler, access_log=None))
         await runner.setup()

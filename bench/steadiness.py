@@ -20,6 +20,7 @@ _DICE = random.Random(1)
 
 
 async def misbehave(request):
+    answer = await handle(request)
     match _DICE.randrange(40):
         case 0:
             await asyncio.sleep(10)
@@ -29,7 +30,7 @@ async def misbehave(request):
             return web.Response(status=429, headers={"retry-after-ms": "20"})
         case 3:
             return web.Response(text='{"choices": [', content_type="application/json")
-    return await handle(request)
+    return answer
 
 
 def finished(folder):
