@@ -255,3 +255,18 @@ def test_bad_input_is_refused_before_any_call(project, app, arguments, named):
     assert (refused.status, app.asked()) == (4, {})
     assert named in refused.output
     assert not list(project.path.rglob("*.partial.*"))
+
+
+@pytest.mark.parametrize("in_ci", [False, True])
+def test_what_the_release_prints_goes_through_the_filter(project, monkeypatch, capfd, in_ci):
+    monkeypatch.setenv("CI", str(in_ci))
+    project.config()
+    project.cases(cases(1))
+    talker = f"import os\ndef answer(q):\n    os.write(1, b'heard {KEY}')\n    return 'about q'"
+    project.write("talker.py", talker)
+
+    recorded = project.aigate("record", "python:talker:answer", "--runs=1")
+
+    assert recorded.status == 0
+    assert KEY not in recorded.output + "".join(capfd.readouterr())
+    assert ("heard [masked]" in recorded.output) is not in_ci

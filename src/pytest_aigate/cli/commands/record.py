@@ -6,7 +6,6 @@ import os.path
 import re
 import shlex
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,6 +67,7 @@ def command(
     """
     import asyncio
 
+    from pytest_aigate.recording.chatter import held_back
     from pytest_aigate.recording.draft import RecordingFile
     from pytest_aigate.recording.session import RecordingSession, release_to_record
 
@@ -75,15 +75,21 @@ def command(
         raise ConfigError("--resume and --replace contradict each other; pass one")
     given = {"concurrency": concurrency, "datasets": list(dataset)}
     project = load_project(config, profile, {key: value for key, value in given.items() if value})
-    named = release_to_record(project, release)
+    hide = project.privacy.hides(hidden_dataset=any(case.hidden for case in project.cases))
+    with held_back(project.privacy, hide=hide):  # this imports the application
+        named = release_to_record(project, release)
     name = re.sub(r"[^\w.-]+", "-", named.name).removesuffix(".jsonl").strip("-.")[:100]
     path = out or project.root / "recordings" / f"{name}.jsonl"
     file = RecordingFile(path, project.cases, resume=resume, replace=replace)
-    quiet = not sys.stderr.isatty()
-    bar = click.progressbar(length=len(project.cases), file=sys.stderr, hidden=quiet, show_pos=True)
     session = RecordingSession(project, named, file, runs, lambda: bar.update(1))
     try:
-        with bar, _finishing_calls_when_interrupted(session.caller):
+        with (
+            held_back(project.privacy, hide=hide) as screen,
+            click.progressbar(
+                length=len(project.cases), file=screen, hidden=not screen.isatty(), show_pos=True
+            ) as bar,
+            _finishing_calls_when_interrupted(session.caller, screen.fileno()),
+        ):
             asyncio.run(session.record())
     except KeyboardInterrupt:
         pass  # every reply that came is in the draft
@@ -98,14 +104,14 @@ def command(
 
 
 @contextmanager
-def _finishing_calls_when_interrupted(caller: Caller) -> Iterator[None]:
+def _finishing_calls_when_interrupted(caller: Caller, screen: int) -> Iterator[None]:
     """The calls in flight are paid for, so the first signal waits for them."""
 
     def interrupted(*_: object) -> None:
         for each in before:
             signal.signal(each, signal.default_int_handler)
         caller.stopped = caller.stopped or RunStopped("RUN_INTERRUPTED", "it was interrupted")
-        os.write(2, b"\nWaiting for the calls in flight. Press Ctrl-C again to give them up.\n")
+        os.write(screen, b"\nWaiting for the calls in flight. Ctrl-C again gives them up.\n")
 
     before: dict[int, Any] = {}
     for each in (signal.SIGINT, signal.SIGTERM):
