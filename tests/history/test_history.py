@@ -168,3 +168,16 @@ def test_mistakes_get_a_suggestion(shop):
     }.items():
         outcome = shop.project.aigate("history", option)
         assert (outcome.status, expected in outcome.output) == (4, True), outcome.output
+
+
+def test_a_sentence_in_a_manifest_is_not_stored(project):
+    project.config()
+    project.cases([{"id": "a", "input": "q", "expect": {"contains": "ok"}}])
+    reply = {"output": "ok", "manifest": {"index": "v42", "note": "asked about her divorce"}}
+    project.recording("replies.jsonl", [{"case_id": "a", **reply}])
+    project.run(candidate="recorded:replies.jsonl")
+
+    shown = project.aigate("history", "--json").output
+
+    assert '"v42"' in shown
+    assert "divorce" not in shown

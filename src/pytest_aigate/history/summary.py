@@ -21,7 +21,7 @@ from pytest_aigate.gate.report import CaseReport, Counts, Report
 from pytest_aigate.gate.summary import Summary
 from pytest_aigate.golden.case import ALL
 from pytest_aigate.models import Record
-from pytest_aigate.privacy import Privacy
+from pytest_aigate.privacy import Privacy, version_only
 from pytest_aigate.runs.journal import read_journal
 from pytest_aigate.text import clip, digest, encodable, printable
 
@@ -183,7 +183,7 @@ def _run(reading: Reading, report: Report, privacy: Privacy, label: Label) -> Ru
         ],
         manifests={
             side: {
-                label(key): label(value)
+                label(version_only(key)): label(version_only(value))
                 for key, value in (
                     release.declared | {k: ", ".join(v) for k, v in release.echoed.items()}
                 ).items()
