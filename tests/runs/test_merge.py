@@ -7,6 +7,8 @@ import sys
 import pytest
 from support.stored import APP, RELEASES, calls, cases, commit, findings, rows, set_up
 
+from pytest_aigate.runs.store import latest_pass
+
 PRIME = {
     "baseline": "recorded:gpt-3.5-turbo-0301.jsonl",
     "candidate": "recorded:gpt-3.5-turbo-0613.jsonl",
@@ -264,3 +266,16 @@ def test_socket_workers_in_other_folders_give_the_report_of_one_run(
     assert findings(run.report) == findings(whole.report)
     assert (sum(map(len, asked)), calls(project)) == (sum(paid.values()), {})
     assert not any((folder / ".aigate").exists() for folder in folders)
+
+
+def test_a_pass_whose_report_hook_fails_is_not_run_latest(project):
+    all_shards(set_up(project, 2), 1)
+    project.write("conftest.py", "def pytest_aigate_report(report): raise OSError")
+
+    assert project.aigate("merge", "shards").status == 1
+    assert latest_pass(project.path) is None
+    assert project.aigate("regate", "last").reason == "PASS_WITHHELD"
+
+    project.write("conftest.py", "")
+    assert project.aigate("merge", "shards").status == 0
+    assert latest_pass(project.path)

@@ -12,6 +12,8 @@ from support.example import copy_example
 from support.history import TEAM_TABLE
 from support.service import RUNS, AsProcess, eventually
 
+from pytest_aigate.runs.store import latest_pass
+
 COUNTS = ("dataset", "source", "total", "done", "passed", "failed", "skipped")
 
 
@@ -150,6 +152,8 @@ def test_a_pass_that_is_not_the_answer_to_the_request_is_withheld(shop, start, c
     assert (run["status"], run["verdict"], run["reports"]) == ("FAILED", None, {})
     assert expected in run["error"]
     assert service.post(f"{RUNS}/{run['run_id']}/resume").status_code == 409
+    assert latest_pass(shop.project.path) is None
+    assert "PASS " not in shop.project.aigate("history").output
 
 
 def test_an_edit_of_the_project_needs_no_restart(shop, start):

@@ -27,6 +27,7 @@ from pytest_aigate.runs.journal import (
     read_journal,
 )
 from pytest_aigate.runs.shards import Shard, gather
+from pytest_aigate.runs.withhold import restore_pass
 from pytest_aigate.text import counted, digest, encodable, listed
 
 _MOST_PROBLEMS = 10
@@ -39,6 +40,7 @@ def merge(places: Sequence[Path], root: Path, privacy: Privacy) -> tuple[Report,
     start = _start(shards, problems)
     path = journal_path(root, start.run_id)
     if path.exists():  # merged before, and perhaps reviewed since
+        restore_pass(path)
         return decide(Ledger(*read_journal(path))), path
     ledger = Ledger(start)
     ended_at = ledger.ended_at = max((each.ended_at for each in shards), default=start.started_at)

@@ -19,6 +19,7 @@ from pytest_aigate.releases.base import SIDES
 from pytest_aigate.reports.folder import clear as clear_reports
 from pytest_aigate.reports.folder import read as read_report
 from pytest_aigate.runs.journal import journal_path, parse_entry
+from pytest_aigate.runs.withhold import PASS_WITHHELD, withhold_pass
 from pytest_aigate.service import leash
 from pytest_aigate.service.catalog import Offer
 from pytest_aigate.service.guards import TOKEN_VARIABLE
@@ -93,7 +94,10 @@ class Attempt:
         end = self._reading and self._reading.end
         if self._reading and end and (self._offset > before or _repeats(end, reports)):
             mark_current(project, run_id)
-            return self._concluded(self._reading, status, see_log)
+            job = self._concluded(self._reading, status, see_log)
+            if job.status == "FAILED" and job.error:
+                withhold_pass(journal, job.error)
+            return job
         if status == leash.STOPPED or status < 0:
             return self.job.ended(self._stop_as or "INTERRUPTED")
         problems = output.partition("ERROR: aigate: ")[2].strip()
@@ -150,7 +154,7 @@ class Attempt:
         """A verdict is passed on only if it is on what was asked for, and pytest agrees with it."""
         ledger, job = reading.ledger, self.job
         assert reading.end is not None
-        verdict = reading.end.verdict
+        verdict = "PASS" if reading.end.reason == PASS_WITHHELD else reading.end.verdict
         for side in SIDES:
             asked = getattr(job.request, side)
             ran = {each.name for each in ledger.releases[side]}

@@ -54,6 +54,7 @@ def command(
     from pytest_aigate.reports.announce import announce
     from pytest_aigate.runs.merge import merge
     from pytest_aigate.runs.shards import SHARD_RESULTS
+    from pytest_aigate.runs.withhold import HOOK_FAILED, withhold_pass
 
     report_dir = report_dir or config_path(config).parent / "aigate-report"
     if not (report_dir / SHARD_RESULTS).exists():  # a shard's results were paid for
@@ -69,4 +70,9 @@ def command(
         click.echo(report.model_dump_json())
     else:
         announce(report, report_dir, project.root)
-    deliver_and_exit(project, report)
+    try:
+        deliver_and_exit(project, report)
+    except SystemExit as ending:
+        if ending.code:
+            withhold_pass(journal, HOOK_FAILED)
+        raise
