@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from pytest_aigate.errors import ConfigError
-from pytest_aigate.gate.records import Resumed, RunEnd, Stop
+from pytest_aigate.gate.records import Resumed, Stop
 from pytest_aigate.runs.journal import JournalWriter, as_bytes
 from pytest_aigate.runs.store import ending
 
