@@ -258,3 +258,12 @@ def test_bad_input_is_refused_before_any_call(project, github, option, files, me
     outcome = project.aigate("github", option)
     assert (outcome.status, github.checks) == (4, [])
     assert message in outcome.output
+
+
+def test_the_comment_is_updated_when_the_token_has_no_user_to_look_up(project, github, failing):
+    project.aigate("github")
+    github.user = Response({"message": "Not Found"}, 404)
+    write_reports(project.path, [histories.case()])
+
+    assert project.aigate("github").status == 0
+    assert [each["body"].split("\n")[0] for each in github.comments] == ["## AI quality gate: PASS"]

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_aigate.gate.report import Report
 from pytest_aigate.reports import markdown, phrases
 from pytest_aigate.reports.github.annotations import breached_cases
-from pytest_aigate.reports.github.api import Api, NotPermitted
+from pytest_aigate.reports.github.api import Api, GitHubError
 from pytest_aigate.reports.github.target import Target
 from pytest_aigate.text import digest
 
@@ -105,7 +105,7 @@ class Publisher:
 
     @cached_property
     def _login(self) -> str | None:
-        """None for an app's token, such as a workflow's, which is no user."""
-        with suppress(NotPermitted):
+        """None for an app's token, such as a workflow's, and whenever GitHub names no user."""
+        with suppress(GitHubError, KeyError, TypeError):
             return str(self.api.call("GET", "/user")["login"])
         return None
