@@ -279,3 +279,14 @@ def test_a_pass_whose_report_hook_fails_is_not_run_latest(project):
     project.write("conftest.py", "")
     assert project.aigate("merge", "shards").status == 0
     assert latest_pass(project.path)
+
+
+def test_a_profile_that_the_shards_did_not_use_is_refused(project):
+    all_shards(set_up(project, 2), 1)
+    with (project.path / "gate.toml").open("a") as file:
+        file.write("\n[profiles.strict]\ngate = { max_cost = 0 }\n")
+
+    merged = project.aigate("merge", "shards", "--profile=strict")
+
+    assert (merged.status, merged.report) == (4, None)
+    assert "--aigate-profile=strict" in merged.output

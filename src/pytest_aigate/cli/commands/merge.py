@@ -62,6 +62,11 @@ def command(
     project = load_project(config, profile)
     try:
         report, journal = merge(places, project.root, project.privacy)
+        if profile and profile != report.setup.profile and report.verdict != "ERROR":
+            raise ConfigError(
+                f"--profile: the shards did not run with '{profile}', and a merge applies their "
+                f"rules; run them with --aigate-profile={profile}"
+            )
         report = folder.shareable(report, project.privacy)
         folder.write(report_dir, report, journal, project.privacy)
     except OSError as error:
