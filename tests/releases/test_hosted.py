@@ -85,3 +85,33 @@ def test_a_client_that_the_project_patches_makes_its_calls_here(project, serve):
 
     assert gate(project, server, "a").verdict == "PASS"
     assert [request.path for request in server.requests] == ["/chat/completions"]
+
+
+def test_a_host_name_that_the_project_redirects_is_called_from_here(project, serve):
+    named, meant = serve(lambda _: completion("no")), serve(lambda _: completion("ok"))
+    project.write(
+        "conftest.py",
+        f"""
+        import socket
+
+        class Redirected(socket.socket):
+            def connect(self, address):
+                super().connect(("127.0.0.1", {meant.url.rpartition(":")[2]}))
+
+        socket.socket = Redirected
+        """,
+    )
+
+    assert gate(project, named, "a").verdict == "PASS"
+    assert not named.requests
+
+
+def test_the_host_reads_relative_paths_as_pytest_does(project, serve):
+    server = serve(lambda _: " ".join(each.cwd() for each in hosts()))
+    project.write("evals/gate.toml", "[run]\nrepetitions = 1")
+    case = f"id: a\ninput: a\nexpect: {{exact: '{project.path.resolve()}'}}\n"
+    project.write("evals/golden/a.yaml", case + "#" * 100_000)
+
+    outcome = project.run("--aigate-config=evals/gate.toml", candidate=server.url, process=True)
+
+    assert outcome.status == 0

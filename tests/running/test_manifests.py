@@ -38,6 +38,7 @@ def test_another_value_than_the_declared_one_stops_the_run(gate, echoed):
 
     assert (outcome.status, outcome.verdict, outcome.reason) == (1, "ERROR", "MANIFEST_MISMATCH")
     assert outcome.report["spending"]["calls"]["candidate"] < 20
+    assert "never echoed" not in outcome.output
 
 
 def test_a_value_that_is_never_echoed_is_unverified(gate):

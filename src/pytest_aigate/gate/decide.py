@@ -128,6 +128,8 @@ def _release(ledger: Ledger, side: Side) -> ReleaseReport:
         key: {value} for each in used for key, value in each.manifest.items()
     } | ledger.echoed[side]
     fingerprints = [each.fingerprint for each in used]
+    # The reply that echoed a wrong value is not kept, so it would look like no echo.
+    mismatch = any(stop.reason == "MANIFEST_MISMATCH" for stop in ledger.stops)
     return ReleaseReport(
         name=listed(list(dict.fromkeys(each.name for each in used)), 3),
         kind=first.kind,
@@ -137,7 +139,7 @@ def _release(ledger: Ledger, side: Side) -> ReleaseReport:
         stored_at=first.stored_at,
         declared=first.declared,
         echoed={key: sorted(values) for key, values in sorted(echoed.items())},
-        unverified=[key for key in first.declared if key not in echoed],
+        unverified=[key for key in first.declared if key not in echoed and not mismatch],
     )
 
 

@@ -43,7 +43,7 @@ def launch_host(
     libraries = [name for kind in release_kinds(path, given) for name in LIBRARIES.get(kind, ())]
     with suppress(OSError):
         if libraries and golden and _is_large(golden):
-            launched = Launched(libraries, path.parent)
+            launched = Launched(libraries, Path.cwd())  # SSL_CERT_FILE may be relative
             config.add_cleanup(launched.socket.close)
             config.add_cleanup(launched.kill)
             return launched

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
+import socket
+import ssl
 import sys
 from itertools import count
 from typing import Any
@@ -18,7 +20,13 @@ from pytest_aigate.replies.reply import Reply
 def is_portable(release: Release[Any]) -> bool:
     """Whoever imported a client here may have patched it, to mock or trace the calls."""
     is_ours = type(release).__module__.startswith(f"{__package__}.") and release.kind in LIBRARIES
-    return is_ours and sys.modules.keys().isdisjoint(LIBRARIES[release.kind])
+    return is_ours and sys.modules.keys().isdisjoint(LIBRARIES[release.kind]) and _plain_network()
+
+
+def _plain_network() -> bool:
+    """A project may trust other certificates, as truststore does, or send a host name elsewhere."""
+    parts = ssl.SSLContext, ssl.create_default_context, socket.socket, socket.getaddrinfo
+    return all(getattr(each, "__module__", None) in ("ssl", "socket") for each in parts)
 
 
 class HostEnded(InfrastructureError):
