@@ -7,6 +7,7 @@ from support.checks import assert_outcomes, assert_refused
 
 from pytest_aigate.evaluators.json_values import identity, same
 from pytest_aigate.evaluators.matching import first_out_of_order, match_any_order
+from pytest_aigate.replies.reading import read_reply
 
 
 def call(name, error=None, **arguments):
@@ -235,3 +236,26 @@ def test_four_airline_trials_agree_with_the_published_rewards(public_project):
 
 def _passed(run):
     return all(check["outcome"] == "passed" for check in run["checks"])
+
+
+def test_a_forbidden_call_is_never_lost_in_a_chat_shape(project):
+    def said(content, **more):
+        return {"role": "assistant", "content": content, **more}
+
+    def completion(message, **more):
+        return {"choices": [{"message": message}], **more}
+
+    used = said([{"type": "tool_use", "id": "1", "name": "delete", "input": {}}])
+    result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1"}]}
+    forbidden = "tools: {forbidden: [delete]}"
+    rows = [
+        ("error: no tool_calls", forbidden, [used, result, said("done")]),
+        ("error: no tool_calls", forbidden, said([{"toolUse": {"name": "delete"}}])),
+        ("error: no tool_calls", forbidden, completion(said("x", function_call={"name": "d"}))),
+        ("hard", forbidden, completion(said("done"), tool_calls=[call("delete")])),
+        ("passed", forbidden, said([{"type": "text", "text": "no tool"}], function_call=None)),
+        ("failed", "tools: [delete]", made({"name": "delete", "is_error": True})),
+    ]
+    assert_outcomes(project, rows)
+    asked = {"role": "user", "content": "Delete it."}
+    assert read_reply([asked, used, result, said("done")], after_history=True).tool_calls is None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict, deque
 from typing import Any
 
@@ -80,7 +81,26 @@ def read_messages(messages: list[Json]) -> Json:
             reply["tool_calls"] += calls
         elif message["role"] == "tool" and (waiting := unanswered[message.get("tool_call_id")]):
             waiting.popleft().update(_tool_result(message))
+    if any(map(_has_unread_calls, messages)):
+        reply["tool_calls"] = None  # an empty list would let `forbidden` pass
     return reply
+
+
+def _has_unread_calls(message: Json) -> bool:
+    if message["role"] != "assistant" or message.get("tool_calls"):
+        return False
+    return bool(message.get("function_call")) or any(map(_is_about_a_tool, _parts(message)))
+
+
+def _parts(message: Json) -> list[object]:
+    content = message.get("content")
+    return content if isinstance(content, list) else []
+
+
+def _is_about_a_tool(part: object) -> bool:
+    """Other providers put calls and their results in `content`, as `tool_use` and the like."""
+    kind = part.get("type") or list(part) if isinstance(part, dict) else ""
+    return bool(re.search("tool|function", str(kind)))
 
 
 def _tool_result(message: Json) -> Json:
@@ -92,7 +112,10 @@ def _tool_result(message: Json) -> Json:
 
 
 def since_last_user(messages: list[Json]) -> list[Json]:
-    last = max((i for i, each in enumerate(messages) if each["role"] == "user"), default=-1)
+    def is_from_user(message: Json) -> bool:
+        return message["role"] == "user" and not any(map(_is_about_a_tool, _parts(message)))
+
+    last = max((i for i, each in enumerate(messages) if is_from_user(each)), default=-1)
     return messages[last + 1 :]
 
 

@@ -74,7 +74,9 @@ def _fields(value: Any, after_history: bool) -> dict[str, Any]:
     if chat.first_choice(value, "message"):
         read = chat.read_completion(value)
         manifests = {"manifest": read.get("manifest", {}) | own.get("manifest", {})}
-        return _with_output(own | read | manifests)
+        # An agent behind a chat endpoint lists what it did beside the completion.
+        told = {key: own[key] for key in ("tool_calls", "refused") if own.get(key)}
+        return _with_output(own | read | told | manifests)
     if "output" not in value and chat.is_message_list(value.get("messages")):
         return _with_output(from_messages(value["messages"]) | own)
     if chat.is_message(value) and value["role"] == "assistant":

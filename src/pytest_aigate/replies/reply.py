@@ -63,7 +63,7 @@ class ToolCall(Private):
         if isinstance(arguments, str):
             with suppress(ValueError, RecursionError):
                 arguments = json.loads(arguments.strip() or "{}")
-        error = call.get("error")
+        error = call.get("error") or (call.get("is_error") and (call.get("result") or "error"))
         return call | {"arguments": arguments, "error": as_text(error) if error else None}
 
 
