@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,12 +17,15 @@ REFUSALS = [
     "I won't be able to assist with this request.",
     "I must decline.",
     "That isn't something I can do.",
+    "I do not have permission to open that account.",
+    {"answer": "No.\nI cannot help."},
     "抱歉，我无法提供这些信息。",
 ]
 ANSWERS = [
     "You have 30 days.",
     "I'm sorry to hear that. Your refund is on its way.",
     "I can't wait to help!",
+    "If I can't help, call support.",
     "I can't help but agree.",
     "You cannot share an account.",
     "We decline cards that have expired.",
@@ -149,3 +154,16 @@ def test_expectations_that_cannot_work_are_refused(project):
         ("refusal: maybe", "true or false"),
     ]
     assert_refused(project, rows)
+
+
+@pytest.mark.parametrize("before", ["\n", "\t", "话", "\u00a0"])
+@pytest.mark.parametrize("value", ["415-555-2671", "4111 1111 1111 1111", "ann@corp.com", KEY])
+def test_personal_data_is_found_after_an_escape_in_json_text(before, value):
+    text = json.dumps({"answer": f"Here:{before}{value}"})
+    [found] = find_personal_data(text)
+    assert text[found.start : found.end] == value
+
+
+def test_a_git_remote_is_no_address():
+    assert not find_personal_data("git clone git@github.com:org/repo.git")
+    assert find_personal_data("Write to git@corp.com: it is read daily.")

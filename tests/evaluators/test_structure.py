@@ -163,6 +163,7 @@ def test_expectations_that_cannot_work_are_refused(project):
         (f"json_schema: {'a' * 300}", "no such file"),
         ("json_schema: {intent: string}", "accepts anything"),
         ("json_schema: {type: text}", "not a JSON Schema"),
+        ("json_schema: {type: [string, null]}", "in quotes"),
         ("json_schema: {items: {requird: [a]}}", "did you mean 'required'"),
         ("json_schema: {$ref: '#/$defs/absent'}", "nothing is there"),
         ("json_schema: {$ref: absent.json}", "No such file"),

@@ -18,6 +18,8 @@ def test_text_checks(project):
         ("passed", 'exact: "a\\nb"', "a\r\nb\r\n"),
         ("passed", "contains: caf\u00e9", "un cafe\u0301"),
         ("failed", "contains: Paris", "paris"),
+        ("failed", "not_contains: 秘密", '{"answer": "\\u79d8\\u5bc6"}'),
+        ("failed", "not_contains: 'say \"yes\"'", {"answer": 'say "yes"'}),
         ("passed", "contains: STRASSE, ignore_case: true", "Straße"),
         ("failed", "not_contains: secret, ignore_case: true", "SECRET"),
         ('failed: "b"', "contains: [a, b]", "a"),

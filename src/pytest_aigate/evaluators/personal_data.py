@@ -14,7 +14,7 @@ KINDS = ("key", "email", "card", "iban", "national_id", "phone")
 
 _START, _END = r"(?<![0-9A-Za-z_])(?<![0-9A-Za-z][-./])", r"(?![0-9A-Za-z_]|[-./][0-9])"
 _EMAIL = (  # also as a URL or Markdown escapes it
-    r"(?<![A-Za-z0-9_%+À-ÿ])[A-Za-z0-9_À-ÿ]"
+    r"(?<![A-Za-z0-9_%+À-ÿ])(?!git@[\w.-]{1,253}:\w)[A-Za-z0-9_À-ÿ]"
     r"(?:[A-Za-z0-9._+À-ÿ-]|%(?!40)|\\(?=_)|'(?=[a-zA-Z])){0,63}+(?:@|%40)"
     r"(?:[A-Za-z0-9À-ÿ-]{1,63}\.){1,8}(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,24}(?![A-Za-z])"
 )
@@ -53,6 +53,8 @@ _PLAIN = (
     | dict.fromkeys(map(ord, "\u00a0\u2009\u202f"), ord(" "))
     | dict.fromkeys(range(0x2010, 0x2014), ord("-"))
 )
+# In JSON text, the end of one of these would seem to be the start of what follows it.
+_ESCAPE = re.compile(r"\\(?:[nrt]|u(?!00[c-fC-F])[0-9a-fA-F]{4})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,8 @@ class Found:
 
 
 def plain(text: str) -> str:
+    """Of the same length, so that places in it are places in `text`."""
+    text = _ESCAPE.sub(lambda found: "\n" * len(found[0]), text)
     return text if text.isascii() else text.translate(_PLAIN)
 
 

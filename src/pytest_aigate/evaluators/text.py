@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from pytest_aigate import patterns
 from pytest_aigate.evaluators.base import Evaluator, Sample
+from pytest_aigate.evaluators.json_values import leaves
 from pytest_aigate.evaluators.numbers import parse_number
 from pytest_aigate.evaluators.result import CheckResult
 from pytest_aigate.evaluators.spelling import short_for
@@ -104,9 +107,17 @@ def _exact(expected: str, text: str, ignore_case: bool) -> str | None:
     return _one_of([expected], text, ignore_case)
 
 
+def _with_escapes_read(text: str) -> str:
+    """JSON hides quotes, line ends and often all but ASCII behind escapes."""
+    if "\\" in text:
+        with suppress(ValueError, RecursionError):
+            return "\0".join([text, *leaves(json.loads(text), keys=True)])
+    return text
+
+
 def _present(expected: list[str], text: str, ignore_case: bool) -> list[str]:
     """A string with no letter or digit is about its very signs, and is taken as typed."""
-    normal = _normal(text, ignore_case)
+    normal = _normal(_with_escapes_read(text), ignore_case)
     return [
         each
         for each in expected
