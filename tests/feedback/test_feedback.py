@@ -146,12 +146,12 @@ def test_a_name_that_a_field_gives_away_is_masked_in_the_text(project):
 
 
 def test_an_address_and_a_password_in_the_text_are_masked(project):
-    text = "My password is {} from {}, in version 4.2.1.0 my password is wrong"
+    text = "My password is {} from {}, in version 4.2.1.0 my password is wrong. Password: {}"
 
-    add(project, [{"type": "👎", "input": text.format("hunter2!", "203.0.113.9")}])
+    add(project, [{"type": "👎", "input": text.format("hunter2!", "203.0.113.9", "P@ssw0rd!")}])
 
     [case] = drafts(project)
-    assert case["input"] == text.format("[masked]", "<ip>")
+    assert case["input"] == text.format("[masked]", "<ip>", "[masked]")
     assert case["id"].startswith("thumbs-down-")
 
 
