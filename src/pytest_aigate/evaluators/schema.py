@@ -17,7 +17,6 @@ from pydantic import JsonValue, PlainSerializer, PlainValidator, ValidationInfo
 
 from pytest_aigate import patterns
 from pytest_aigate.evaluators.structure import StructureCheck
-from pytest_aigate.models import as_list
 from pytest_aigate.text import clip, quoted
 from pytest_aigate.yaml_reader import YamlError, read_yaml
 
@@ -138,7 +137,8 @@ def _check_syntax(draft: Any, schema: Any) -> None:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:
         problem = clip(error.message, 200)
-        if error.json_path.endswith(".type") and None in as_list(error.instance):
+        types = error.instance if isinstance(error.instance, list) else [error.instance]
+        if error.json_path.endswith(".type") and None in types:
             problem = 'the type null is text; write "null" in quotes'
         raise ValueError(f"not a JSON Schema: at {error.json_path}, {problem}") from None
 
