@@ -121,3 +121,30 @@ def test_a_test_folders_module_of_the_same_name_is_not_gated(project, conftest, 
     outcome = project.run("tests", "golden", candidate="python:app:answer")
 
     assert (outcome.verdict, outcome.reason) == ("ERROR" if reason else "FAIL", reason)
+
+
+@pytest.mark.parametrize(
+    ("concurrency", "rule"), [(16, "run_stopped"), (1, "max_p50_latency_regression")]
+)
+def test_blocking_the_shared_loop_does_not_hide_a_slowdown(project, concurrency, rule):
+    project.write(
+        "app.py",
+        """
+        import asyncio, time
+
+        async def old(text):
+            await asyncio.sleep(0.001)
+            return "ok"
+
+        async def new(text):
+            time.sleep(0.1)
+            return "ok"
+        """,
+    )
+    project.config(f"run.concurrency = {concurrency}\ngate.max_p50_latency_regression = 0.15")
+    project.cases([{"id": f"c{n}", "input": "a", "expect": {"exact": "ok"}} for n in range(10)])
+
+    outcome = project.run(baseline="python:app:old", candidate="python:app:new")
+
+    assert [each[0] for each in outcome.violations] == [rule]
+    assert ("latency cannot be compared" in outcome.output) == (concurrency > 1)

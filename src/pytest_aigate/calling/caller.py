@@ -31,13 +31,13 @@ class Caller:
     def __init__(self, concurrency: int, budget: Budget, prices: Prices) -> None:
         self.budget = budget
         self.stopped: RunStopped | None = None
-        self._concurrency = concurrency
+        self.concurrency = concurrency
         self._slots = Slots(concurrency)
         self._prices = prices
         self._stopping = asyncio.Event()
 
     def endpoint(self, role: Role, name: str, settings: CallSettings) -> Endpoint:
-        return Endpoint(role, name, settings, self._concurrency)
+        return Endpoint(role, name, settings, self.concurrency)
 
     def stop(self, stop: RunStopped) -> None:
         """No call starts after this. The first reason stands."""

@@ -6,19 +6,23 @@ import time
 from collections.abc import Generator, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pytest
 
 from pytest_aigate.calling.budget import Budget
 from pytest_aigate.errors import ConfigError, RunStopped
+from pytest_aigate.gate.policy import Policy
 from pytest_aigate.gate.records import Note, ReleaseInfo, Stop
+from pytest_aigate.metrics import CALL_METRICS
 from pytest_aigate.models import Record
 from pytest_aigate.plugin.briefing import ENTRIES_ATTRIBUTE, Briefing
 from pytest_aigate.plugin.collection import CaseItem
 from pytest_aigate.plugin.lookahead import CASES_PER_SLOT, LookAhead
 from pytest_aigate.plugin.plan import Plan
-from pytest_aigate.releases.base import Side, StoredRelease
+from pytest_aigate.releases.base import Release, Side, StoredRelease
 from pytest_aigate.releases.hosted import Host
+from pytest_aigate.releases.python import holding_up_the_other
 from pytest_aigate.releases.resolve import NamedRelease
 from pytest_aigate.reports.explanation import as_property, explain
 from pytest_aigate.running.engine import Engine
@@ -46,6 +50,8 @@ class Executor:
         self._engine: Engine | None = None
         self._look_ahead: LookAhead | None = None
         self._given: Mapping[Side, object] | None = None
+        self._raced: Mapping[Side, Release[Any]] = {}
+        """The releases, if a rule compares their latency while their calls overlap."""
         self._started: dict[str, Future[CaseResult]] = {}
         self._outgoing: list[Record] = []
         self._lanes_seen: set[int] = set()
@@ -81,6 +87,8 @@ class Executor:
         started = self._started.get(item.case.id)
         result = started.result() if started else None
         self._started.pop(item.case.id, None)  # only now: after a timeout, a rerun waits on
+        if self._raced and (side := holding_up_the_other(self._raced)):
+            engine.stop(RunStopped("BAD_CONFIGURATION", _blocks_the_loop(side)))
         stop = engine.caller.stopped
         if stop and not self._stop_sent:
             self._stop_sent = True
@@ -169,6 +177,8 @@ class Executor:
             cases = [each.case for each in look_ahead.sharing_releases(item)]
             stored = any(isinstance(each.release, StoredRelease) for each in releases.values())
             engine.use(releases, self.plan.cases if stored else cases, self.plan.project.to_break)
+            if engine.caller.concurrency > 1 and _compares_latency(self.plan.project.policy):
+                self._raced = {side: each.release for side, each in releases.items()}
             self._outgoing += [self._describe(side, each) for side, each in releases.items()]
             self._outgoing += [
                 Note(message=f"The fixture aigate_{side} took the place of --aigate-{side}.")
@@ -233,6 +243,22 @@ def _depth(config: pytest.Config, slots: int) -> int:
         return 0
     stops_early = config.getoption("maxfail", 0) or config.getoption("stepwise", False)
     return slots // 2 if stops_early else slots * CASES_PER_SLOT
+
+
+def _compares_latency(policy: Policy) -> bool:
+    latencies = {metric.name for metric in CALL_METRICS if metric.source == "latency"}
+    return any(
+        rule.kind == "regression" and rule.metric in latencies and rule.severity != "warning"
+        for rule in policy.rules
+    )
+
+
+def _blocks_the_loop(side: Side) -> str:
+    return (
+        f"latency cannot be compared: the {side} is an async function that blocks its event loop, "
+        "which holds up the other release too; await its slow calls, make it a plain function, "
+        "or set concurrency = 1 under [run]"
+    )
 
 
 def _ran_alone(obstacle: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial
@@ -15,10 +15,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from pytest_aigate.calling.blocking import BlockingWatch
 from pytest_aigate.calling.threads import run_user_code
 from pytest_aigate.errors import ConfigError
 from pytest_aigate.golden.case import Case
-from pytest_aigate.releases.base import Call, Release, ReleaseSettings
+from pytest_aigate.releases.base import SIDES, Call, Release, ReleaseSettings, Side
 from pytest_aigate.text import describe, digest
 
 
@@ -71,6 +72,7 @@ class PythonRelease(Release[PythonSettings]):
         if not callable(function):
             raise ConfigError(f"{self.settings.target} is not a function; name one")
         self._is_async = inspect.iscoroutinefunction(function)
+        self.watch = BlockingWatch()
         self._takes_context = False
         with suppress(ValueError):  # some built-in functions have no signature
             signature = inspect.signature(function)
@@ -99,6 +101,8 @@ class PythonRelease(Release[PythonSettings]):
         # Copies, so that a function that changes its arguments cannot change the next run's.
         extra = {"context": deepcopy(call.context)} if self._takes_context else {}
         bound = partial(self._function, deepcopy(call.input), **extra)
+        if self._is_async:
+            bound = partial(self.watch.run, bound)
         returned = await run_user_code(bound, is_async=self._is_async)
         if isinstance(returned, AsyncIterator):
             return await run_user_code(partial(_join, returned), is_async=True)
@@ -109,6 +113,14 @@ class PythonRelease(Release[PythonSettings]):
 
 async def _join(pieces: AsyncIterator[str]) -> str:
     return "".join([piece async for piece in pieces])
+
+
+def holding_up_the_other(releases: Mapping[Side, Release[Any]]) -> Side | None:
+    """Two async releases share a loop, so one that blocks it makes both look equally slow."""
+    watches = {s: r.watch for s, r in releases.items() if isinstance(r, PythonRelease)}
+    if sum(watch.calls > 0 for watch in watches.values()) < len(SIDES):
+        return None
+    return next((side for side, watch in watches.items() if watch.blocks), None)
 
 
 class FunctionRelease(PythonRelease):
