@@ -10,6 +10,8 @@ import pytest
 from support import echo
 from support.echo import ALWAYS_FAILS, BROKEN, FIXED, case, passing
 
+from pytest_aigate.runs.store import latest_pass
+
 TOLERABLE = [*passing(4), case("known", ALWAYS_FAILS)]
 
 
@@ -275,6 +277,7 @@ def test_a_report_hook_that_fails_costs_the_status_but_not_the_reports(project):
 
     assert (outcome.status, outcome.verdict) == (1, "PASS")
     assert "pytest_aigate_report failed: OSError: chat is down" in outcome.output
+    assert latest_pass(project.path) is None
 
 
 @pytest.mark.parametrize("cases", [[case("later", status="draft")], None])

@@ -22,6 +22,7 @@ from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.plugin.presenting import Presenter
 from pytest_aigate.plugin.recorder import Recorder
 from pytest_aigate.reports import folder
+from pytest_aigate.runs.withhold import HOOK_FAILED, withhold_pass
 from pytest_aigate.text import counted, listed
 
 _CASES_QUEUED_ON_A_WORKER = 32
@@ -176,6 +177,7 @@ class Controller:
             status = self.report.exit_status
             self._presenter.present(self.report, self._failed, gate_decides=self._gate_decides)
             for complaint in self._plan.project.deliver(self.report):
+                withhold_pass(self.recorder.path, HOOK_FAILED)
                 self._presenter.complain(complaint)
                 status = 1
         if self._plan.options.has("require_verdict") and not (self.report and self.report.verdict):
