@@ -147,4 +147,9 @@ def test_blocking_the_shared_loop_does_not_hide_a_slowdown(project, concurrency,
     outcome = project.run(baseline="python:app:old", candidate="python:app:new")
 
     assert [each[0] for each in outcome.violations] == [rule]
-    assert ("latency cannot be compared" in outcome.output) == (concurrency > 1)
+    if concurrency > 1:
+        assert outcome.reason == "EVENT_LOOP_BLOCKED"
+        resumed = project.run(
+            "--aigate-resume", baseline="python:app:old", candidate="python:app:new"
+        )
+        assert "cannot be resumed" in resumed.output

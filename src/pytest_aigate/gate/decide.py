@@ -22,6 +22,7 @@ _VOIDS_RESULTS = {
     "BAD_SHARDS",
     "DATASET_CHANGED",
     "DATASET_UNAVAILABLE",
+    "EVENT_LOOP_BLOCKED",
     "MANIFEST_MISMATCH",
 }
 """After these, the results may be about something else, so not even a FAIL stands."""

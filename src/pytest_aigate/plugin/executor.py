@@ -88,7 +88,7 @@ class Executor:
         result = started.result() if started else None
         self._started.pop(item.case.id, None)  # only now: after a timeout, a rerun waits on
         if self._raced and (side := holding_up_the_other(self._raced)):
-            engine.stop(RunStopped("BAD_CONFIGURATION", _blocks_the_loop(side)))
+            engine.stop(RunStopped("EVENT_LOOP_BLOCKED", _blocks_the_loop(side)))
         stop = engine.caller.stopped
         if stop and not self._stop_sent:
             self._stop_sent = True

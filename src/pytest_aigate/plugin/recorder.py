@@ -23,6 +23,11 @@ from pytest_aigate.runs.journal import (
 from pytest_aigate.runs.resume import find_resumable, refusal
 from pytest_aigate.runs.sameness import Deployments
 
+_SPOILED_BY = {
+    "MANIFEST_MISMATCH": "the wrong release answered in it",
+    "EVENT_LOOP_BLOCKED": "its latencies were taken on a blocked event loop",
+}
+
 
 class Recorder:
     def __init__(self, plan: Plan, briefing: Briefing) -> None:
@@ -81,11 +86,12 @@ class Recorder:
     def _require_same_releases(self, ledger: Ledger, briefing: Briefing) -> None:
         """Fingerprints are compared later, by the processes that open the releases."""
         plan, start = self._plan, ledger.start
-        if any(stop.reason == "MANIFEST_MISMATCH" for stop in ledger.stops):
-            raise ConfigError(
-                f"run {start.run_id} cannot be resumed, since the wrong release answered in it; "
-                "start again without --aigate-resume"
-            )
+        for stop in ledger.stops:
+            if why := _SPOILED_BY.get(stop.reason):
+                raise ConfigError(
+                    f"run {start.run_id} cannot be resumed, since {why}; "
+                    "start again without --aigate-resume"
+                )
         has_baseline = plan.project.settings.run.baseline or "baseline" in plan.overridden
         if ledger.has_baseline and not has_baseline:
             raise refusal(start, "it had a baseline")
