@@ -289,3 +289,12 @@ def test_a_golden_set_with_nothing_to_run_is_an_error(project, cases):
     outcome = project.run()
 
     assert (outcome.status, outcome.verdict, outcome.reason) == (1, "ERROR", "NO_CASES")
+
+
+def test_cases_that_a_resumed_run_had_finished_keep_their_property(project):
+    echo.set_up(project, passing(2))
+    project.run()
+
+    project.run("--aigate-resume", "--junitxml=junit.xml")
+
+    assert (project.path / "junit.xml").read_text().count('<property name="aigate"') == 2

@@ -28,6 +28,8 @@ class Briefing(Record):
     """Why no case may run."""
     finished: dict[str, str | None] = Field(default_factory=dict)
     """When resuming: each finished case, with its failure if it had one."""
+    properties: dict[str, str] = Field(default_factory=dict)
+    """When resuming: each finished case's user property."""
     fingerprints: dict[str, list[str]] = Field(default_factory=dict)
     """When resuming: those of the releases that each side has used."""
     spent: Spending = Field(default_factory=Spending)

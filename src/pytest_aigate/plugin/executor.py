@@ -96,6 +96,7 @@ class Executor:
         item.entries = [serialise(entry, self._privacy) for entry in self._outgoing]
         self._outgoing.clear()
         if item.case.id in self._briefing.finished:
+            item.user_properties.append(("aigate", self._briefing.properties[item.case.id]))
             return Outcome(failure=self._briefing.finished[item.case.id])
         skip = f"the run stopped: {stop.reason}" if stop else None
         return self._finish(item, result, skip) if result else Outcome(skip=skip)

@@ -10,7 +10,7 @@ from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.records import Entry, Note, Resumed, RunEnd, RunStart, Stop
 from pytest_aigate.plugin.briefing import Briefing
 from pytest_aigate.plugin.plan import Plan
-from pytest_aigate.reports.explanation import explain
+from pytest_aigate.reports.explanation import as_property, explain
 from pytest_aigate.revisions.git import state_of
 from pytest_aigate.running.results import CaseResult
 from pytest_aigate.runs.journal import (
@@ -73,6 +73,7 @@ class Recorder:
                 earlier.add(entry)
                 failure = explain(entry, cases[entry.id], self._privacy)
                 briefing.finished.setdefault(entry.id, failure)
+                briefing.properties.setdefault(entry.id, as_property(entry, cases[entry.id]))
         self._require_same_releases(ledger, briefing)
         briefing.spent = ledger.spending.model_copy(deep=True)
         self._earlier, self._held = earlier, []

@@ -100,7 +100,7 @@ class GateSession:
             controller = Controller(config, plan, self._report_dir, runs_cases=runs_cases)
             briefing = controller.briefing
             register(controller, "aigate-controller")
-        executor = Executor(plan, briefing, self._launched and Host(self._launched))
+        executor = Executor(plan, briefing, Host(self._launched) if self._launched else None)
         register(executor, "aigate-executor")
         register(fixtures.make(config, plan.project.settings.run, executor), "aigate-fixtures")
 
