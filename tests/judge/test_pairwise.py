@@ -79,6 +79,7 @@ def test_position_bias_is_reported(bench):
     expected = {"comparisons": 4, "orders_agree": 0.75, "first": 0.25, "second": 0}
     assert outcome.report["position_bias"] == expected
     assert "Position bias" in outcome.output
+    assert "The judge left 1 case undecided" in outcome.output
 
 
 def test_conversations_that_parted_early_are_compared_whole(bench):

@@ -56,7 +56,12 @@ def decide(ledger: Ledger) -> Report:
         violations=violations,
         rules=[each for each in results if each.verdict == "PASS" and not ledger.stops],
         not_checked=not_checked if complete and releases else [],
-        notes=[*notes.on_run(ledger), *notes.on_judge(ledger, bias), *notes.on_review(decisions)],
+        notes=[
+            *notes.on_run(ledger),
+            *notes.on_undecided(summaries),
+            *notes.on_judge(ledger, bias),
+            *notes.on_review(decisions),
+        ],
         waivers=start.policy.waivers,
         decisions=decisions,
         releases=releases,

@@ -56,6 +56,11 @@ def on_judge(ledger: Ledger, bias: PositionBias | None) -> Iterator[str]:
         )
 
 
+def on_undecided(summaries: Sequence[Summary]) -> Iterator[str]:
+    if names := [each.info.id for each in summaries if each.doubts]:
+        yield f"The judge left {counted(len(names), 'case')} undecided: {listed(names, 3)}."
+
+
 def on_review(decisions: Sequence[Decision]) -> Iterator[str]:
     groups: dict[tuple[str, str, str], dict[str, None]] = {}
     for each in decisions:
