@@ -65,6 +65,7 @@ def main() -> None:
             part = f"{n}/{SHARDS}"
             gate(f"shard {part}", f"--aigate-shard={part}", f"--aigate-report-dir=shards/{n}")
         aigate("merge", "merge", "shards")
+        aigate("regate", "regate", "last")
         aigate("show, the last case", "show", "last", f"c{options.cases - 1}")
         aigate("prune", "prune", "--keep=1")
         gate("gate against run:latest", "--aigate-baseline=run:latest")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -55,6 +56,7 @@ class _Commands(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, TextIOWrapper):  # a console may lack a character of a case's
             sys.stdout.reconfigure(errors="backslashreplace")
+        gc.set_threshold(20_000)  # the usual 700 costs a tenth of a command's time, in imports
         return super().main(*args, **options)
 
 
