@@ -1,7 +1,10 @@
 import json
-from pathlib import Path
+import os
+import signal
 
+import psutil
 import pytest
+from support.waiting import are_gone, eventually
 
 from pytest_aigate.releases import command
 
@@ -44,8 +47,69 @@ def test_a_timeout_kills_the_commands_children(gate, project):
     outcome = gate("sleep 100 & echo $! > pid; wait", "timeout_s = 1")
 
     assert "no reply within 1 s" in outcome.output
-    status = Path(f"/proc/{(project.path / 'pid').read_text().strip()}/status")
-    assert not status.exists() or "zombie" in status.read_text()
+    pid = int((project.path / "pid").read_text())
+    assert are_gone(each for each in psutil.process_iter() if each.pid == pid)
+
+
+@pytest.mark.parametrize(
+    ("number", "workers"),
+    [(signal.SIGTERM, "-n0"), (signal.SIGTERM, "-n2"), (signal.SIGHUP, "-n0")],
+)
+def test_a_cancelled_job_leaves_no_command_running(project, number, workers):
+    project.config("[run]\nrepetitions = 1")
+    project.cases([{"id": "a", "input": "hi", "expect": {"exact": "ok"}}])
+    started = project.path / "pid"
+    process = project.start(
+        workers,
+        "--aigate-candidate=cmd:sh -c 'sleep 280 & echo $! > new; mv new pid; wait'",
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    eventually(started.exists)
+    child = psutil.Process(int(started.read_text()))
+
+    os.killpg(process.pid, number)
+    process.communicate(timeout=60)
+
+    assert process.returncode == -number
+    eventually(lambda: are_gone([child]))
+
+
+def test_an_application_that_terminates_its_own_fork_kills_no_command(project):
+    project.write(
+        "app.py",
+        """
+        import multiprocessing, os, pathlib, time
+
+        def wait(ready):
+            ready.set()
+            time.sleep(60)
+
+        def answer(question):
+            while not os.path.exists("started"):
+                time.sleep(0.01)
+            forking = multiprocessing.get_context("fork")
+            ready = forking.Event()
+            child = forking.Process(target=wait, args=[ready])
+            child.start()
+            ready.wait()
+            child.terminate()
+            child.join()
+            pathlib.Path("forked").touch()
+            return "ok"
+        """,
+    )
+    project.config("[run]\nrepetitions = 1")
+    project.cases([{"id": "a", "input": "hi", "expect": {"exact": "ok"}}])
+    waiting = "touch started; until [ -e forked ]; do sleep 0.02; done; echo ok"
+
+    process = project.start(
+        "--aigate-baseline=python:app:answer", f"--aigate-candidate=cmd:sh -c '{waiting}'"
+    )
+    output = process.communicate(timeout=120)[0]
+
+    assert process.returncode == 0, output
+    assert [pair["stage"] for pair in project.results()["a"]["pairs"]] == ["screening"]
 
 
 def test_endless_output_is_refused(gate, monkeypatch):

@@ -9,7 +9,8 @@ from collections import Counter
 
 import pytest
 from support.server import Response
-from support.stored import cases, rows, wait_until
+from support.stored import cases, rows
+from support.waiting import eventually
 
 from pytest_aigate.runs.journal import JournalWriter
 
@@ -219,9 +220,9 @@ def test_ctrl_c_waits_for_the_calls_in_flight(project, app):
     app.answer = lambda request: go.wait(120) and echo(request)
     command = [sys.executable, "-m", "pytest_aigate", "record", "app", "--concurrency=3"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        wait_until(lambda: len(app.requests) == 3)
+        eventually(lambda: len(app.requests) == 3)
         process.send_signal(signal.SIGINT)
-        wait_until(lambda: b"Waiting" in process.stderr.readline())
+        eventually(lambda: b"Waiting" in process.stderr.readline())
         go.set()
         output, _ = process.communicate()
 

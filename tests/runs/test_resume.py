@@ -7,7 +7,8 @@ import subprocess
 import time
 
 import pytest
-from support.stored import APP, RELEASES, calls, cases, commit, findings, rows, set_up, wait_until
+from support.stored import APP, RELEASES, calls, cases, commit, findings, rows, set_up
+from support.waiting import eventually
 
 from pytest_aigate.plugin.lookahead import CASES_PER_SLOT
 from pytest_aigate.runs.journal import JournalWriter
@@ -321,7 +322,7 @@ def test_ctrl_c_costs_no_more_than_the_look_ahead(project, monkeypatch):
         # A background job inherits SIGINT as ignored.
         process = project.start(preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     with process:
-        wait_until(lambda: len(finished(project)) == 12)
+        eventually(lambda: len(finished(project)) == 12)
         process.send_signal(signal.SIGINT)
         process.communicate()
     first = calls(project)

@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.service import RUNS, AsProcess, are_gone, eventually
+from support.service import RUNS, AsProcess
+from support.waiting import are_gone, eventually
 
 STUBBORN = """
     import os, pathlib, signal, time

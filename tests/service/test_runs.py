@@ -10,7 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support.example import copy_example
 from support.history import TEAM_TABLE
-from support.service import RUNS, AsProcess, eventually
+from support.service import RUNS, AsProcess
+from support.waiting import eventually
 
 from pytest_aigate.runs.store import latest_pass
 

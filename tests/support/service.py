@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 
 import httpx
 import psutil
@@ -14,27 +13,9 @@ import uvicorn
 
 from pytest_aigate.service.app import create_app
 from pytest_aigate.service.guards import Access
+from support.waiting import eventually
 
 RUNS = "/api/v1/evaluation-runs"
-
-
-def eventually(look):
-    """The first true value of `look()`. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + 200
-    while not (found := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return found
-
-
-def are_gone(processes):
-    def is_gone(process):
-        try:
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return all(map(is_gone, processes))
 
 
 class Client(httpx.Client):

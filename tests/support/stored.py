@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import time
 from collections import Counter
 
 from hypothesis import strategies as st
@@ -85,13 +84,6 @@ def findings(report):
 
 def rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
 
 
 def git(folder, *arguments):

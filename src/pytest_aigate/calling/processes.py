@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import shlex
-import signal
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +12,8 @@ from pathlib import Path
 from typing import Annotated, cast
 
 from pydantic import BeforeValidator, Field
+
+from pytest_aigate.calling.termination import kill_group, running_groups
 
 _KEPT_STDERR_BYTES = 64 * 1024
 
@@ -73,17 +73,20 @@ async def run_process(
     transport, collector = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Collector(max_stdout), *argv, cwd=cwd, env=env, start_new_session=True
     )
+    group = transport.get_pid()
+    running_groups.add(group)
     try:
         pipe = cast("asyncio.WriteTransport", transport.get_pipe_transport(0))
         pipe.write(stdin)
         pipe.write_eof()
         await collector.over.wait()
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
+        if sys.platform == "win32":
+            with suppress(ProcessLookupError, PermissionError):
                 transport.kill()
-            else:
-                os.killpg(transport.get_pid(), signal.SIGKILL)
+        else:
+            kill_group(group)
+        running_groups.discard(group)
         try:
             with suppress(TimeoutError):  # a child that left the group may hold the pipes
                 await asyncio.wait_for(collector.closed.wait(), 1)

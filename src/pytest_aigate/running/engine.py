@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar
 
+from pytest_aigate.calling import termination
 from pytest_aigate.calling.budget import Budget
 from pytest_aigate.calling.caller import Caller
 from pytest_aigate.calling.resources import Resources
@@ -48,6 +49,7 @@ class Engine:
         self._open: list[Release[Any]] = []
         self._runner: Runner | None = None
         self._submitted = 0
+        termination.watch()
 
     def use(
         self, releases: Mapping[Side, NamedRelease], cases: Sequence[Case], to_break: int
@@ -106,6 +108,7 @@ class Engine:
         if self._host:
             self._wait(self._end(self._host))
         self._loop.call_soon_threadsafe(self._loop.stop)
+        termination.unwatch()
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> None:
         with suppress(TimeoutError):  # an evaluator that blocks the loop must not block the exit
