@@ -30,12 +30,15 @@ def test_a_used_up_budget_is_an_error_that_keeps_finished_results(gate, budget, 
     assert sum(case["change"] == "same" for case in outcome.report["cases"]) >= 12
 
 
-@pytest.mark.parametrize("budget", ["max_case_cost = 0.03", "max_duration_s = 0.0001"])
-def test_the_other_limits(gate, budget):
+@pytest.mark.parametrize(
+    ("budget", "cases_begun"),
+    [("max_case_cost = 0.03", CONCURRENCY), ("max_duration_s = 0.0001", 0)],
+)
+def test_the_other_limits(gate, budget, cases_begun):
     outcome, calls = gate(budget)
 
     assert (outcome.verdict, outcome.reason) == ("ERROR", "RUN_ABORTED_BUDGET")
-    assert calls <= 4 + CONCURRENCY
+    assert calls <= 4 * cases_begun
 
 
 def test_a_budget_that_is_just_enough_passes(gate):
