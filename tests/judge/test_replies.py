@@ -42,6 +42,8 @@ UNSOUND = [
     (GOOD + GOOD, "not JSON"),
     (f"<think>Maybe ```json\n{GOOD}\n```", "not JSON"),
     (f"```json\n{GOOD}\n```\nor\n```json\n{GOOD}\n```", "not JSON"),
+    ([[{"type": "text", "text": GOOD}]], "a part of the content is not text"),
+    ([{"type": "text", "text": 5}], "a part of the content is not text"),
 ]
 WRAPPED = [
     f"```json\n{GOOD}\n```",

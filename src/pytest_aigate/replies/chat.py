@@ -32,10 +32,15 @@ _MESSAGE_BODY = {"content", "tool_calls", "refusal"}
 
 def content_text(content: Any) -> str:
     if isinstance(content, list):
-        return "".join(
-            part if isinstance(part, str) else part.get("text") or "" for part in content
-        )
+        return "".join(map(_part_text, content))
     return "" if content is None else as_text(content)
+
+
+def _part_text(part: object) -> str:
+    text = (part.get("text") or "") if isinstance(part, dict) else part
+    if not isinstance(text, str):
+        raise ValueError("a part of the content is not text")
+    return text
 
 
 def read_completion(completion: Json) -> Json:
