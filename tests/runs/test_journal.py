@@ -79,6 +79,29 @@ def test_the_first_formats_still_open(project):
     assert (rates["baseline"]["pass_rate"], rates["candidate"]["pass_rate"]) == (1, 0.5)
 
 
+BROKEN_CASE = '["odd"],"risk":"normal","checks":'
+
+
+@pytest.mark.parametrize(
+    ("sound", "damaged"),
+    [
+        (BROKEN_CASE + '["contains"]', BROKEN_CASE + "[]"),
+        (BROKEN_CASE + '["contains"]', BROKEN_CASE + '["exact"]'),
+        ('"to_break":8', '"to_break":0'),
+        ('{"type":"case","id":"c01"', '{"type":"case","id":"c01\\u"'),
+    ],
+)
+def test_damage_to_a_failed_run_is_an_error(project, sound, damaged):
+    set_up(project, 2)
+    for command, sample in (("merge", "shard-1.jsonl"), ("regate", "journal-1.jsonl")):
+        text = (Path(__file__).parent / "samples" / sample).read_text()
+        project.write(sample, text.replace(sound, damaged))
+
+        outcome = project.aigate(command, sample)
+
+        assert outcome.status == 4 or (outcome.status, outcome.verdict) == (1, "ERROR"), command
+
+
 def places(value, path=()):
     yield path
     if isinstance(value, dict | list):

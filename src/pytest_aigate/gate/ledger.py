@@ -32,6 +32,7 @@ _MOST_ECHOED_VALUES = 5
 _NOT_RUN = Fault(kind="stopped", side="candidate", message="it did not run")
 _UNPAIRED = Fault(kind="infrastructure", side="baseline", message="it ran without the baseline")
 _UNKNOWN_BASELINE = Fault(kind="stopped", side="baseline", message="its baseline is not on record")
+_UNLISTED = Fault(kind="stopped", side="candidate", message="its journal record is damaged")
 
 
 def shard_of(cases: list[T], shard: tuple[int, int] | None) -> list[T]:
@@ -132,7 +133,11 @@ class Ledger:
         if not result.missing and not next(result.runs("candidate", "screening"), None):
             result = result.model_copy(update={"missing": _NOT_RUN})
         decisions = self.decisions.get(result.id, {})
-        summary = summarise(result, self.cases[result.id], self.lens, self.start.policy, decisions)
+        info = self.cases[result.id]
+        summary = summarise(result, info, self.lens, self.start.policy, decisions)
+        if not result.missing and any(key not in info.checks for key in summary.failed_checks):
+            # Only a damaged journal says this, and the failure would count for nothing.
+            return self._summarise(result.model_copy(update={"missing": _UNLISTED}))
         if (earlier := self._failed_hard.get(result.id)) and not summary.hard:
             return replace(summary, hard=earlier.hard, diagnosis=earlier.diagnosis)
         return summary

@@ -139,7 +139,7 @@ def read_journal(path: Path) -> tuple[RunStart, Iterator[Entry]]:
 
 def open_journal(path: Path) -> tuple[RunStart, Iterator[Line]]:
     """For a reader that needs only some of the records, and so does not parse them all."""
-    lines = _lines(path)
+    lines = journal_lines(path)
     start = next((entry for line in lines if (entry := line.entry())), None)
     if start is None:
         raise EmptyJournal(f"{path}: not a journal; it holds no whole record")
@@ -209,6 +209,8 @@ def _contradiction(entry: Entry) -> str | None:
             return f"there is no shard {index}/{count}"
         case RunStart(started_at=when) | RunEnd(at=when) if when.tzinfo is None:
             return "its time has no zone"
+        case RunStart() if entry.setup.to_break < 1:
+            return "setup.to_break is under 1"
         case RunStart():
             used = set().union(*{case.metrics for case in entry.cases})
             if unknown := used - CORE_METRICS.keys() - {each.name for each in entry.metrics}:
@@ -218,7 +220,7 @@ def _contradiction(entry: Entry) -> str | None:
     return None
 
 
-def _lines(path: Path) -> Iterator[Line]:
+def journal_lines(path: Path) -> Iterator[Line]:
     offset = 0
     try:
         with path.open("rb") as file:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,19 +10,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from pytest_aigate.errors import ConfigError
 from pytest_aigate.gate.report import CaseReport
 from pytest_aigate.privacy import Privacy
 from pytest_aigate.running.diagnosis import telling_pair
 from pytest_aigate.running.results import CaseResult
-from pytest_aigate.runs.journal import as_line, parse_entry
+from pytest_aigate.runs.journal import as_line, journal_lines, parse_entry
 from pytest_aigate.text import clip
 
 ALWAYS_TRACED = 1000
 """This many of the most urgent cases are on the page, shortened if they have to be."""
 BYTES_FOR_THE_URGENT = 16 * 2**20
 BYTES_FOR_THE_REST = 32 * 2**20
-
-_CASE = re.compile(rb'\{"type":"case","id":("(?:[^"\\]|\\.)*")')
 
 
 def traces(journal: Path, cases: list[CaseReport], privacy: Privacy) -> Iterator[bytes]:
@@ -48,10 +46,10 @@ def traces(journal: Path, cases: list[CaseReport], privacy: Privacy) -> Iterator
 
 def _case_lines(journal: Path) -> Iterator[tuple[str, bytes]]:
     """None from a journal that could not be written: the page is still worth having."""
-    with suppress(OSError), journal.open("rb") as file:
-        for line in file:
-            if found := _CASE.match(line):
-                yield json.loads(found[1]), line
+    with suppress(ConfigError):
+        for line in journal_lines(journal):
+            if case_id := line.case_id:
+                yield case_id, line.content
 
 
 def _within(allowance: int, result: CaseResult) -> bytes:
