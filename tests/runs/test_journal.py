@@ -87,6 +87,7 @@ BROKEN_CASE = '["odd"],"risk":"normal","checks":'
     [
         (BROKEN_CASE + '["contains"]', BROKEN_CASE + "[]"),
         (BROKEN_CASE + '["contains"]', BROKEN_CASE + '["exact"]'),
+        ('{"id":"c01",', '{"id":"c00",'),
         ('"to_break":8', '"to_break":0'),
         ('{"type":"case","id":"c01"', '{"type":"case","id":"c01\\u"'),
     ],

@@ -23,6 +23,7 @@ _VOIDS_RESULTS = {
     "DATASET_CHANGED",
     "DATASET_UNAVAILABLE",
     "EVENT_LOOP_BLOCKED",
+    "JOURNAL_DAMAGED",
     "MANIFEST_MISMATCH",
 }
 """After these, the results may be about something else, so not even a FAIL stands."""

@@ -32,7 +32,10 @@ _MOST_ECHOED_VALUES = 5
 _NOT_RUN = Fault(kind="stopped", side="candidate", message="it did not run")
 _UNPAIRED = Fault(kind="infrastructure", side="baseline", message="it ran without the baseline")
 _UNKNOWN_BASELINE = Fault(kind="stopped", side="baseline", message="its baseline is not on record")
-_UNLISTED = Fault(kind="stopped", side="candidate", message="its journal record is damaged")
+_DAMAGED = Stop(
+    reason="JOURNAL_DAMAGED",
+    message="the journal holds a case or a check that its first line lacks; run the gate again",
+)
 
 
 def shard_of(cases: list[T], shard: tuple[int, int] | None) -> list[T]:
@@ -76,7 +79,7 @@ class Ledger:
             case Stop():
                 self.stops.append(entry)
             case Resumed():
-                self.stops.clear()
+                self.stops = [_DAMAGED] if _DAMAGED in self.stops else []
                 self.ended_at = None
             case Decision():
                 self._add_decision(entry)
@@ -88,11 +91,16 @@ class Ledger:
 
     def _add_case(self, result: CaseResult) -> None:
         self.spending.add(result.spending)
-        if result.id not in self.cases or self.finished(result.id):
+        if result.id not in self.cases:
+            self._found_damage()
+            return
+        if self.finished(result.id):
             return  # the first finished result stands: running again must not clear a failure
         if (earlier := self.summaries.get(result.id)) and earlier.hard:
             self._failed_hard[result.id] = earlier
         summary = self.summaries[result.id] = self._summarise(result)
+        if any(key not in summary.info.checks for key in summary.failed_checks):
+            self._found_damage()
         if summary.doubts or summary.decisions:
             self._open[result.id] = rulings.without_trace(result)
         for pair in result.pairs:
@@ -100,6 +108,11 @@ class Ledger:
                 for reply in run.replies if run else ():
                     if reply.manifest:
                         self._echo(side, reply.manifest)
+
+    def _found_damage(self) -> None:
+        """A failure that the run does not list would count for nothing."""
+        if _DAMAGED not in self.stops:
+            self.stops.append(_DAMAGED)
 
     def _add_decision(self, decision: Decision) -> None:
         known = self.decisions.setdefault(decision.case, {})
@@ -133,11 +146,7 @@ class Ledger:
         if not result.missing and not next(result.runs("candidate", "screening"), None):
             result = result.model_copy(update={"missing": _NOT_RUN})
         decisions = self.decisions.get(result.id, {})
-        info = self.cases[result.id]
-        summary = summarise(result, info, self.lens, self.start.policy, decisions)
-        if not result.missing and any(key not in info.checks for key in summary.failed_checks):
-            # Only a damaged journal says this, and the failure would count for nothing.
-            return self._summarise(result.model_copy(update={"missing": _UNLISTED}))
+        summary = summarise(result, self.cases[result.id], self.lens, self.start.policy, decisions)
         if (earlier := self._failed_hard.get(result.id)) and not summary.hard:
             return replace(summary, hard=earlier.hard, diagnosis=earlier.diagnosis)
         return summary

@@ -26,6 +26,7 @@ from pytest_aigate.runs.sameness import Deployments
 _SPOILED_BY = {
     "MANIFEST_MISMATCH": "the wrong release answered in it",
     "EVENT_LOOP_BLOCKED": "its latencies were taken on a blocked event loop",
+    "JOURNAL_DAMAGED": "its journal is damaged",
 }
 
 
