@@ -246,8 +246,8 @@ def _policy(metrics: Mapping[str, Metric]) -> dict[str, Schema]:
     for key, (metric, kind) in rule_keys(metrics).items():
         number: Schema = {"type": "number"}
         if metric.bounded:
-            shift = metric.low if kind == "regression" else 0
-            number |= {"minimum": metric.low - shift, "maximum": metric.high - shift}
+            low, high = metric.limits(of_regression=kind == "regression")
+            number |= {"minimum": low, "maximum": high}
         description = f"{lead[kind]} {metric.name}. {metric.description}".strip()
         rules[key] = {"anyOf": [number, _ref("other_rule")], "description": description}
     weighable = [name for name, metric in metrics.items() if metric.bounded]

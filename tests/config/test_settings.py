@@ -5,8 +5,8 @@ from operator import getitem
 
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
+from support.damage import damaged
 
 from pytest_aigate.config.days import Day
 from pytest_aigate.config.lines import key_lines
@@ -132,14 +132,8 @@ def test_a_file_that_cannot_be_read_says_why(load, text, message):
 PIECES = ["[", "]", "=", '"', "'''", "\n", ".", "{", "}", "false", "0", "-1", "nan", "[]", "${X}"]
 
 
-@given(
-    st.lists(
-        st.tuples(st.integers(0, len(FULL)), st.integers(0, 12), st.sampled_from(PIECES)),
-        max_size=3,
-    )
-)
-def test_a_damaged_file_loads_or_gives_an_error(load, edits):
-    text = reduce(lambda t, e: t[: e[0]] + e[2] + t[e[0] + e[1] :], edits, FULL)
+@given(damaged(FULL, PIECES))
+def test_a_damaged_file_loads_or_gives_an_error(load, text):
     try:
         load(text)
     except ConfigError as error:

@@ -1,13 +1,13 @@
 import json
 import os
 import textwrap
-from functools import reduce
 from pathlib import Path
 
 import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.damage import damaged
 
 from pytest_aigate import yaml_reader
 from pytest_aigate.errors import ConfigError
@@ -364,14 +364,8 @@ def test_json_is_read_as_json(value):
 PIECES = [*"[]{}:,-&*!|>'\"#\n\t\0", "<<: ", "*shared", "null", "1.10", "[]", "{}", "  ", "? "]
 
 
-@given(
-    st.lists(
-        st.tuples(st.integers(0, len(FULL)), st.integers(0, 12), st.sampled_from(PIECES)),
-        max_size=3,
-    )
-)
-def test_a_damaged_file_gives_cases_with_checks_or_errors_with_lines(load, edits):
-    text = reduce(lambda t, e: t[: e[0]] + e[2] + t[e[0] + e[1] :], edits, FULL)
+@given(damaged(FULL, PIECES))
+def test_a_damaged_file_gives_cases_with_checks_or_errors_with_lines(load, text):
     try:
         assert all(case.checks for case in load(text.encode()))
     except ConfigError as error:

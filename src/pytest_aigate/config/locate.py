@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 CONFIG_NAME = "gate.toml"
+DEFAULT_REPORT_DIR = "aigate-report"
 MAX_CONFIG_BYTES = 2**20
 CASE_SUFFIXES = (".yaml", ".yml")
 _BROKEN = (OSError, ValueError, TypeError, AttributeError, RecursionError)

@@ -8,8 +8,9 @@ from typing import Any
 
 import yaml
 
+from pytest_aigate.golden.in_place import case_nodes, spliced
 from pytest_aigate.text import quoted
-from pytest_aigate.yaml_reader import LOADER, Map, Seq
+from pytest_aigate.yaml_reader import Map, Seq
 
 _Edit = tuple[yaml.Mark, yaml.Mark, str]
 
@@ -32,7 +33,7 @@ def edited(text: str, changes: Mapping[str, Mapping[str, str]], expect: Mapping[
     """`changes` has new keys for each case id; `expect` is added to each. Values are YAML."""
     newline = "\r\n" if "\r\n" in text else "\n"
     edits: list[_Edit] = []
-    for case in _cases(text):
+    for case in case_nodes(text):
         keys = {key.value: value for key, value in case.value}
         if "id" not in keys or (change := changes.get(keys["id"].value)) is None:
             continue
@@ -49,23 +50,11 @@ def edited(text: str, changes: Mapping[str, Mapping[str, str]], expect: Mapping[
 
     # Marks count lines as YAML does, and columns in characters.
     starts = [0, *(found.end() for found in re.finditer("\r\n|[\n\r\x85\u2028\u2029]", text))]
-    spans = sorted(
+    spans = (
         (starts[start.line] + start.column, starts[end.line] + end.column, new)
         for start, end, new in edits
     )
-    parts, done = [], 0
-    for start, end, new in spans:
-        parts += [text[done:start], new]
-        done = end
-    return "".join([*parts, text[done:]])
-
-
-def _cases(text: str) -> Iterator[yaml.MappingNode]:
-    for node in yaml.compose_all(text, LOADER):
-        if isinstance(node, yaml.MappingNode):
-            node = next((value for key, value in node.value if key.value == "cases"), node)
-        entries = node.value if isinstance(node, yaml.SequenceNode) else [node]
-        yield from (each for each in entries if isinstance(each, yaml.MappingNode))
+    return spliced(text, spans)
 
 
 def _set(mapping: yaml.MappingNode, values: Mapping[str, str], newline: str) -> Iterator[_Edit]:

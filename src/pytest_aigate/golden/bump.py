@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
-from pytest_aigate.yaml_reader import LOADER
+from pytest_aigate.golden.in_place import Edit, case_nodes, spliced
 
 _BYTE_ORDER_MARK = "\ufeff"
-Edit = tuple[int, int, str]
-"""The text between two positions, and what replaces it."""
 
 
 def next_version(version: str) -> str:
@@ -30,24 +28,11 @@ def with_versions(content: bytes, versions: Mapping[str, str]) -> bytes:
     whole = content.decode()
     text = whole.removeprefix(_BYTE_ORDER_MARK)
     edits = []
-    for case in _cases(text):
+    for case in case_nodes(text):
         entries = {key.value: (key, value) for key, value in case.value}
         if "id" in entries and (version := versions.get(entries["id"][1].value)):
             edits.append(_edit(text, case, entries, version))
-    parts, position = [whole[: len(whole) - len(text)]], 0
-    for start, end, new in sorted(edits):
-        parts += [text[position:start], new]
-        position = end
-    return "".join([*parts, text[position:]]).encode()
-
-
-def _cases(text: str) -> Iterator[yaml.MappingNode]:
-    for document in yaml.compose_all(text, LOADER):
-        holder = document
-        if isinstance(document, yaml.MappingNode):
-            holder = next((value for key, value in document.value if key.value == "cases"), holder)
-        nodes = holder.value if isinstance(holder, yaml.SequenceNode) else [holder]
-        yield from (each for each in nodes if isinstance(each, yaml.MappingNode))
+    return (whole[: len(whole) - len(text)] + spliced(text, edits)).encode()
 
 
 def _edit(text: str, case: yaml.MappingNode, entries: dict[str, Any], version: str) -> Edit:

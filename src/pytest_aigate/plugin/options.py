@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pytest_aigate.config.locate import DEFAULT_REPORT_DIR
 from pytest_aigate.errors import ConfigError
 
-DEFAULT_REPORT_DIR = "aigate-report"
 _RUN_KEYS = {
     "baseline": "baseline",
     "candidate": "candidate",

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import signal
 import socket
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
+
+from pytest_aigate.calling.termination import kill_group
 
 LIBRARIES = {"http": ("httpx", "httpcore"), "openai": ("openai", "aiohttp")}
 """The kinds whose calls another process can make just as well, and what those calls import."""
@@ -37,6 +36,5 @@ class Launched:
 
     def kill(self) -> None:
         if self.process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            kill_group(self.process.pid)
             self.process.wait()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pytest_aigate.calling.spending import Spending
+from pytest_aigate.calling.termination import kill_group
 from pytest_aigate.files import write_whole
 from pytest_aigate.gate.records import RunEnd, RunStart
 from pytest_aigate.history.summary import DatasetProgress, Reading, labeller, progress
@@ -125,8 +125,7 @@ class Attempt:
                 if self._stop_as:
                     held.close()
                 if process.poll() is not None:  # the leash was killed, and its group lives on
-                    with suppress(ProcessLookupError):
-                        os.killpg(process.pid, signal.SIGKILL)
+                    kill_group(process.pid)
                     return process.returncode, b""
                 self._follow(journal, offer)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pytest_aigate.cli.common import config_option, config_path, echo_json, json_option
+from pytest_aigate.config.locate import DEFAULT_REPORT_DIR
 from pytest_aigate.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def command(
     if not (token and token.isascii() and token.isprintable()):
         raise ConfigError("GITHUB_TOKEN holds no token; set it to ${{ github.token }} under env")
     target, root = find_target(repository, commit, pull_request), config_path(config).parent
-    report = _for_everyone(report_dir or root / "aigate-report")
+    report = _for_everyone(report_dir or root / DEFAULT_REPORT_DIR)
     with closing(Api(os.environ.get("GITHUB_API_URL") or "https://api.github.com", token)) as api:
         publisher = Publisher(api, target, name, report, root)
         steps = {"check": publisher.check_run} if check else {}

@@ -14,6 +14,7 @@ from pytest_aigate.cli.common import (
     load_project,
     profile_option,
 )
+from pytest_aigate.config.locate import DEFAULT_REPORT_DIR
 from pytest_aigate.errors import ConfigError
 
 
@@ -56,7 +57,7 @@ def command(
     from pytest_aigate.runs.shards import SHARD_RESULTS
     from pytest_aigate.runs.withhold import HOOK_FAILED, withhold_pass
 
-    report_dir = report_dir or config_path(config).parent / "aigate-report"
+    report_dir = report_dir or config_path(config).parent / DEFAULT_REPORT_DIR
     if not (report_dir / SHARD_RESULTS).exists():  # a shard's results were paid for
         folder.clear(report_dir)
     project = load_project(config, profile)

@@ -12,6 +12,7 @@ from pytest_aigate.cli.common import (
     load_project,
     profile_option,
 )
+from pytest_aigate.config.locate import DEFAULT_REPORT_DIR
 from pytest_aigate.errors import ConfigError
 
 
@@ -61,7 +62,7 @@ def command(
         waiting = filling.outstanding(database, found)
         chosen = [each for each in waiting if names or filling.is_for_the_team(each.path)]
         problems = views.fill_visibly(database, chosen)
-        if (report_dir := report_dir or project.root / "aigate-report").is_dir():
+        if (report_dir := report_dir or project.root / DEFAULT_REPORT_DIR).is_dir():
             trends = History(database, earlier.RUNS_TO_LOOK_AT).slice_trends()
             folder.redraw_trend(report_dir, trends)
     sent, known, partial = (

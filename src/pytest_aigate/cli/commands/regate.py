@@ -15,6 +15,7 @@ from pytest_aigate.cli.common import (
     load_project,
     profile_option,
 )
+from pytest_aigate.config.locate import DEFAULT_REPORT_DIR
 
 if TYPE_CHECKING:
     from pytest_aigate.review.stored_run import StoredRun
@@ -47,7 +48,7 @@ def open_run(
     project = load_project(config, profile or None)
     if config and "text" not in project.settings.tables.report.model_fields_set:
         project.privacy.hides_text |= ran_with_text_hidden(start)
-    return StoredRun(journal, start, entries, project, report_dir or root / "aigate-report")
+    return StoredRun(journal, start, entries, project, report_dir or root / DEFAULT_REPORT_DIR)
 
 
 @click.command()
