@@ -8,6 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from pytest_aigate.cli.frame import Invocation
+from pytest_aigate.workbench.history.database import VERSION_TABLE, Database, metadata
 
 NO, MIXED = ["no", "no"], ["yes", "no"]
 
@@ -129,6 +134,9 @@ def test_a_database_of_the_first_schema_still_opens(shop):
     assert shop.history("--slice=all")["trend"][0]["candidate"] == 0.25
     assert shop.history("--flaky")["flaky"] == [{"id": "login", "flaked": 1, "runs": 1}]
     assert shop.history("--case=login")["trend"][0]["outcome"] == "failed"
+    with closing(Database(Invocation().load_project())) as database, database.transaction() as db:
+        migrated = MigrationContext.configure(db, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(migrated, metadata) == []
 
     shop.config('[history]\nurl = "sqlite:///team.sqlite"\n[profiles.pr.run]\ntags = ["one"]')
     shop.project.cases([shop.cases[0] | {"tags": ["one"]}, *shop.cases[1:]])

@@ -39,6 +39,13 @@ def everything():
 
 
 def test_the_migrations_make_the_models_schema(team):
+    later = {"runs": ("coverage", "cautions", "decisions"), "cases": ("outcome",)}
+    with opened() as database, database.transaction() as connection:  # back to the first schema
+        for table, columns in later.items():
+            for column in columns:
+                connection.exec_driver_sql(f"ALTER TABLE aigate_{table} DROP COLUMN {column}")
+        connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '0001'")
+
     with opened() as database, database.transaction() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, metadata) == []

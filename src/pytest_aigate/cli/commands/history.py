@@ -98,7 +98,6 @@ def history_command(
       --limit N            Look at the latest N runs.
       --local              Show this folder's runs, even if [history] names a team database.
     """
-    from pydantic_core import to_jsonable_python
 
     from pytest_aigate.reports import terminal
     from pytest_aigate.workbench.history import views
@@ -121,7 +120,7 @@ def history_command(
             data, sections = views.of_flaky_cases(history)
         else:
             data, sections = views.overview(history, metric, going)
-    return Result(to_jsonable_python(data), terminal.render(sections))
+    return Result(data, terminal.render(sections))
 
 
 @frame.command(profile=True)

@@ -165,7 +165,11 @@ class Database:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         try:
-            command.upgrade(config, "head")
+            if _revision(connection) is None:
+                metadata.create_all(connection)
+                command.stamp(config, "head")
+            else:
+                command.upgrade(config, "head")
         except util.CommandError:
             raise Unavailable(
                 f"the history at {self.name} has schema {_revision(connection)}, "

@@ -16,15 +16,8 @@ from pytest_aigate.records.report import Counts
 from pytest_aigate.records.sides import SIDES
 from pytest_aigate.reports.page.trend import PassRate, Trends
 from pytest_aigate.util.models import Record
+from pytest_aigate.workbench.history import summary
 from pytest_aigate.workbench.history.database import Database, cases, runs, slices
-from pytest_aigate.workbench.history.summary import (
-    Moment,
-    Outcome,
-    RunSummary,
-    in_utc,
-    labeller,
-    stored_id,
-)
 
 _NEWEST_FIRST = (runs.c.started_at.desc(), runs.c.id.desc())
 _SELECTION = runs.c.coverage["selection"].as_string()
@@ -33,7 +26,7 @@ _RUNS_TO_CHOOSE_A_TREND_FROM = 300
 
 class _InRun(Record):
     run_id: str
-    started_at: Moment
+    started_at: summary.Moment
     profile: str | None
     release: str | None
     """The candidate's name."""
@@ -51,7 +44,7 @@ class SlicePoint(_InRun):
 
 class CaseInRun(Record):
     case_id: str
-    outcome: Outcome
+    outcome: summary.Outcome
     baseline: Counts | None
     candidate: Counts
     failed_checks: list[str]
@@ -82,17 +75,17 @@ class History:
     profile: str | None = None
     candidate: str | None = None
 
-    def runs(self, run_ids: Collection[str] | None = None) -> list[RunSummary]:
+    def runs(self, run_ids: Collection[str] | None = None) -> list[summary.RunSummary]:
         query = self._latest(runs)
         if run_ids is not None:
-            wanted = [stored_id(each, self.database.privacy) for each in run_ids]
+            wanted = [summary.stored_id(each, self.database.privacy) for each in run_ids]
             query = query.where(runs.c.run_id.in_(wanted)).limit(None)
-        return [RunSummary(**row) for row in self._rows(query)]
+        return [summary.RunSummary(**row) for row in self._rows(query)]
 
     def started(self) -> dict[str, datetime]:
         """When each run started, however many there are."""
         rows = self._rows(self._latest(runs.c.run_id, runs.c.started_at).limit(None))
-        return {row["run_id"]: in_utc(row["started_at"]) for row in reversed(rows)}
+        return {row["run_id"]: summary.in_utc(row["started_at"]) for row in reversed(rows)}
 
     def slice_trends(
         self, metric: str = "pass_rate", name: str | None = None, *, every_selection: bool = False
@@ -164,7 +157,7 @@ class History:
 
     def failed_cases(self, run_id: str, most: int) -> list[CaseInRun]:
         """The cases that the candidate failed in a run, first those that the baseline passed."""
-        wanted = runs.c.run_id == stored_id(run_id, self.database.privacy)
+        wanted = runs.c.run_id == summary.stored_id(run_id, self.database.privacy)
         run = self._latest(runs.c.id).where(wanted).limit(1).scalar_subquery()
         query = (
             sa.select(cases)
@@ -211,7 +204,7 @@ class History:
         return self._latest(*shown, *renamed).where(condition).subquery()
 
     def _label(self, name: str) -> str:
-        return labeller(self.database.privacy.mask)(name)
+        return summary.labeller(self.database.privacy.mask)(name)
 
     def _rows(self, query: sa.Executable) -> Sequence[Any]:
         with self.database.transaction() as connection:

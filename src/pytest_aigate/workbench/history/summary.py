@@ -11,13 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from pytest_aigate.privacy.filter import Privacy, version_only
 from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.changes import NOTHING_CHANGED
 from pytest_aigate.records.coverage import Coverage
-from pytest_aigate.records.journal_entries import DatasetInfo, Scope, Verdict
+from pytest_aigate.records.journal_entries import DatasetInfo, Verdict
 from pytest_aigate.records.report import CaseReport, Counts, ReleaseReport
 from pytest_aigate.records.spending import Spending
 from pytest_aigate.records.stops import StopReason
@@ -67,31 +67,49 @@ class Violation(Record):
     message: str
 
 
-class RunSummary(Record):
+class RunFacts(BaseModel):
+    """What the history and the service both say of a run, from its start."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
     run_id: str
+    scope: str = "complete"
+    """A subset or a shard, which only a command line can run, has no verdict."""
+    coverage: Coverage | None = None
+    """Whether the run is on the whole golden set. A PASS on a part says nothing of the rest."""
+    profile: str | None = None
+    baseline: str | None = None
+    candidate: str | None = None
+    spending: Spending = Field(default_factory=Spending)
+
+
+class RunResults(BaseModel):
+    """What they say of a run once it has ended."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    verdict: Verdict | None = None
+    """Only a COMPLETED run has one. Ship on PASS alone."""
+    reason: str | None = None
+    """A code for the verdict ERROR."""
+    duration_s: float | None = None
+    baseline_pass_rate: float | None = None
+    candidate_pass_rate: float | None = None
+    violations: list[Violation] = []
+    cautions: list[str] = []
+    """Signs that the run compared less than it seems to."""
+    decisions: int = 0
+    """How many decisions from reviews apply to it."""
+
+
+class RunSummary(RunResults, RunFacts, Record):
     started_at: Moment
-    duration_s: float | None
     finished: bool
     """False for a run that is going on, was interrupted or was cut off."""
-    scope: Scope
     in_trends: bool
     """Whether it finished its cases, so that its figures can be compared with other runs'."""
-    coverage: Coverage | None
-    """None for a run of version 0.1."""
-    profile: str | None
-    baseline: str | None
-    candidate: str | None
-    verdict: Verdict | None
-    reason: str | None
     cases: int
-    baseline_pass_rate: float | None
-    candidate_pass_rate: float | None
     datasets: list[DatasetProgress]
-    spending: Spending
-    violations: list[Violation]
-    cautions: list[str]
-    decisions: int
-    """How many decisions from reviews apply to it."""
     manifests: dict[str, dict[str, str]]
 
 

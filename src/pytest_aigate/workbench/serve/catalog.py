@@ -16,7 +16,7 @@ import pluggy
 
 from pytest_aigate.cases.golden_set import case_files
 from pytest_aigate.records.journal_entries import DatasetInfo, RunStart
-from pytest_aigate.records.metrics import CORE_METRICS, Unit
+from pytest_aigate.records.metrics import Unit
 from pytest_aigate.run.hooks_without_pytest import plugin_manager
 from pytest_aigate.run.loading import Project
 from pytest_aigate.store.decisions_file import decisions_path
@@ -100,9 +100,7 @@ class Catalog:
         return project
 
     def unit_of(self, metric: str) -> Unit:
-        evaluators = self._offers[None].project.extensions.evaluators.values()
-        added = {m.name: m for each in evaluators for m in (each.score_metric, *each.all_metrics)}
-        found = (added | CORE_METRICS).get(metric)
+        found = self._offers[None].project.possible_metrics.get(metric)
         return found.unit if found else "number"
 
     def mask(self, message: str) -> str:

@@ -24,7 +24,7 @@ from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.workbench.history import filling
 from pytest_aigate.workbench.history.database import Database
 from pytest_aigate.workbench.history.queries import CaseInRun, History
-from pytest_aigate.workbench.history.summary import RunSummary
+from pytest_aigate.workbench.history.summary import RunFacts, RunResults, RunSummary
 from pytest_aigate.workbench.serve.catalog import Catalog
 from pytest_aigate.workbench.serve.jobs import MEDIA_TYPES, Job, current_report, log
 from pytest_aigate.workbench.serve.run_queue import RunQueue
@@ -37,17 +37,6 @@ _GIT_STATE_MAX_AGE_S = 5
 _OVERRULED = "It passed, but a decision that it rested on has been reversed since."
 _GitState = tuple[str | None, str | None, str | None]
 _FROM_JOB = {"status", "error", "created_at", "baseline"}
-_FROM_HISTORY = {"scope", "baseline", "candidate", "profile", "spending", "coverage"}
-_ONCE_COMPLETED = {
-    "verdict",
-    "reason",
-    "duration_s",
-    "baseline_pass_rate",
-    "candidate_pass_rate",
-    "violations",
-    "cautions",
-    "decisions",
-}
 
 
 class Results:
@@ -196,7 +185,7 @@ def _decisions_in(journal: Path, _size: int) -> list[Decision]:
 
 def _add_results(run: Run, stored: RunSummary, *, has_journal: bool) -> None:
     completed = run.status == "COMPLETED" and stored.finished
-    for name in _FROM_HISTORY | (_ONCE_COMPLETED if completed else set()):
+    for name in RunFacts.model_fields | (RunResults.model_fields if completed else {}):
         if (value := getattr(stored, name)) is not None:
             setattr(run, name, value)
     run.progress = stored.datasets

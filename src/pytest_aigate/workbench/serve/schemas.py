@@ -7,14 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from pytest_aigate.records.coverage import Coverage
-from pytest_aigate.records.journal_entries import DatasetInfo, Ruling, Verdict
+from pytest_aigate.records.journal_entries import DatasetInfo, Ruling
 from pytest_aigate.records.metrics import Unit
 from pytest_aigate.records.sides import Side
-from pytest_aigate.records.spending import Spending
 from pytest_aigate.util.models import Strict
 from pytest_aigate.workbench.history.queries import SlicePoint
-from pytest_aigate.workbench.history.summary import DatasetProgress, Violation
+from pytest_aigate.workbench.history.summary import DatasetProgress, RunFacts, RunResults
 
 Status = Literal["QUEUED", "RUNNING", "COMPLETED", "FAILED", "CANCELLED", "INTERRUPTED"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
@@ -28,10 +26,12 @@ class Refusal(Exception):
         self.status, self.run_id = status, run_id
 
 
-class RunRequest(Strict):
-    """What is left out comes from gate.toml."""
-
+class _Body(Strict):
     model_config = ConfigDict(defer_build=False)  # or the first request waits for it
+
+
+class RunRequest(_Body):
+    """What is left out comes from gate.toml."""
 
     candidate: Name
     """The name of a [releases.NAME] table."""
@@ -64,33 +64,18 @@ class Accepted(Answer):
     status: Literal["QUEUED"] = "QUEUED"
 
 
-class Run(Answer):
-    run_id: str
+class Run(RunResults, RunFacts, Answer):
     status: Status
     """COMPLETED means that the run reached its end. It says nothing about the verdict."""
-    verdict: Verdict | None = None
-    """Only a COMPLETED run has one. Ship on PASS alone."""
     meaning: str | None = None
     """The verdict in a sentence, as the reports have it."""
-    coverage: Coverage | None = None
-    """Whether the run is on the whole golden set. A PASS on a part says nothing of the rest."""
     part: str | None = None
     """For a run on a part of the golden set, such as "4 of 60 cases"."""
-    cautions: list[str] = []
-    """Signs that the run compared less than it seems to."""
-    reason: str | None = None
-    """A code for the verdict ERROR."""
     error: str | None = None
     """Why the run FAILED."""
-    scope: str = "complete"
-    """A subset or a shard, which only a command line can run, has no verdict."""
     request: RunRequest | None = None
     """None for a run that this service did not start."""
-    baseline: str | None = None
-    candidate: str | None = None
-    profile: str | None = None
     created_at: datetime
-    duration_s: float | None = None
     cancelling: bool = False
     """It has been told to stop, and is RUNNING until its processes are gone."""
     resumable: bool = False
@@ -98,13 +83,7 @@ class Run(Answer):
     """Why a run that lacks cases is not `resumable` as the project is now."""
     reviewable: bool = False
     """It waits for a person's decisions, or has some that can be changed."""
-    decisions: int = 0
-    """How many decisions from reviews apply to it."""
     progress: list[DatasetProgress] = []
-    spending: Spending = Field(default_factory=Spending)
-    baseline_pass_rate: float | None = None
-    candidate_pass_rate: float | None = None
-    violations: list[Violation] = []
     differences: dict[str, tuple[str, str]] = {}
     """The keys that the two releases' manifests give different values, the baseline's first."""
     reports: dict[str, str] = {}
@@ -146,9 +125,7 @@ class Trends(Answer):
     """Oldest first."""
 
 
-class DecisionRequest(Strict):
-    model_config = ConfigDict(defer_build=False)
-
+class DecisionRequest(_Body):
     decisions: dict[Name, Ruling]
     """One of an item's `choices`, by the item's `key`."""
     by: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -174,9 +151,7 @@ class CasePage(Answer):
     """In the list of weak cases: what the audit covered."""
 
 
-class DraftDecision(Strict):
-    model_config = ConfigDict(defer_build=False)
-
+class DraftDecision(_Body):
     case: Annotated[str, Field(max_length=1000)]
     hash: Name
     """That of the draft as it was read. If it has been edited since, the answer is 409."""
