@@ -12,18 +12,12 @@ from pytest_aigate.cli.frame import echo_facts
 from pytest_aigate.gate.spot_check import SPOT_CHECK
 from pytest_aigate.privacy.filter import Privacy
 from pytest_aigate.records.journal_entries import Decision
+from pytest_aigate.records.report import RuleResult
 from pytest_aigate.reports.case_phrases import check_label
 from pytest_aigate.reports.phrases import title
 from pytest_aigate.store.decisions_file import decisions_path
 from pytest_aigate.tools.review.facts import is_hidden, texts
-from pytest_aigate.tools.review.session import (
-    Item,
-    Review,
-    ReviewableViolation,
-    SampledAnswer,
-    UndecidedAnswer,
-    choices,
-)
+from pytest_aigate.tools.review.session import Item, Review, SampledAnswer, choices
 from pytest_aigate.util.text import listed, printable
 
 _OF_THE_REPORT = {"run_id", "verdict", "reason", "decisions"}
@@ -37,25 +31,25 @@ class Display:
 
     def facts(self, item: Item) -> dict[str, str]:
         """What a person needs in order to decide, by label."""
-        if isinstance(item, ReviewableViolation):
-            found = {"problem": item.result.message, "cases": listed(item.result.cases, 20)}
+        if isinstance(item, RuleResult):
+            found = {"problem": item.message, "cases": listed(item.cases, 20)}
             return {label: text for label, text in found.items() if text}
-        found = (
-            {"check": check_label(item.question.check)} if isinstance(item, UndecidedAnswer) else {}
-        )
-        if is_hidden(item, self.privacy) and not self.show_text:
-            return found | {"text": "hidden; add --show-text to see it here"}
-        return found | texts(item, self.privacy)
+        found = {"text": "hidden; add --show-text to see it here"}
+        if self.show_text or not is_hidden(item, self.privacy):
+            found = texts(item, self.privacy)
+        if isinstance(item, SampledAnswer):
+            return found
+        return {"check": check_label(item.question.check)} | found
 
     def show(self, item: Item) -> None:
-        click.secho(f"\n{printable(item.name)}", bold=True)
+        click.secho(f"\n{printable(item.label)}", bold=True)
         echo_facts(self.facts(item).items(), label_width=10)
 
     def closing(self, review: Review, saved: Sequence[Decision], *, in_full: bool) -> None:
         items, report = review.open_items(), review.report
         for item in items if in_full else ():
             self.show(item)
-        names = list(dict.fromkeys(item.name for item in items))
+        names = list(dict.fromkeys(item.label for item in items))
         lines = [f"Open to review: {listed(names, 20) or 'nothing'}."]
         if any(each.case for each in saved):
             path = decisions_path(review.config)
@@ -69,12 +63,14 @@ class Display:
     def as_json(self, review: Review) -> dict[str, object]:
         report = review.report.model_dump(mode="json", include=_OF_THE_REPORT)
         items = review.open_items()
-        rows = [{"name": each.name, "choices": choices(each), **self.facts(each)} for each in items]
+        rows = [
+            {"name": each.label, "choices": choices(each), **self.facts(each)} for each in items
+        ]
         return report | {"stored_verdict": review.stored_verdict, "open": rows}
 
 
 def _meaning(item: Item) -> str:
-    if isinstance(item, ReviewableViolation):
+    if isinstance(item, RuleResult):
         return "[a]ccept for this run, [r]eject the release"
     if isinstance(item, SampledAnswer):
         return "[a]ccept the answer, [r]eject it and the release"
@@ -107,7 +103,7 @@ def _in_turn(review: Review) -> Iterator[Item]:
     yield from filter(review.is_open, review.answers)
     yield from filter(review.is_open, review.sampled)
     # The spot check is not offered, or skipping its answers would lead to accepting them unread.
-    violations = (each for each in review.violations if each.result.rule != SPOT_CHECK)
+    violations = (each for each in review.violations if each.rule != SPOT_CHECK)
     yield from filter(review.is_open, violations)
 
 

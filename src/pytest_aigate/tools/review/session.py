@@ -15,14 +15,7 @@ from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.rulings import ReviewQuestion, open_questions
 from pytest_aigate.gate.spot_check import SPOT_CHECK, sample
 from pytest_aigate.records.case_info import CaseInfo
-from pytest_aigate.records.journal_entries import (
-    Decision,
-    Note,
-    Ruling,
-    RunEnd,
-    Verdict,
-    rule_label,
-)
+from pytest_aigate.records.journal_entries import Decision, Note, Ruling, RunEnd, Verdict
 from pytest_aigate.records.report import Report, RuleResult
 from pytest_aigate.records.results import CaseResult, Trial
 from pytest_aigate.reports import folder
@@ -48,18 +41,8 @@ class UndecidedAnswer:
     question: ReviewQuestion
 
     @property
-    def name(self) -> str:
+    def label(self) -> str:
         return self.result.id + (OF_BASELINE if self.question.side == "baseline" else "")
-
-
-@dataclass(frozen=True)
-class ReviewableViolation:
-    result: RuleResult
-    subject: str
-
-    @property
-    def name(self) -> str:
-        return rule_label(self.result.rule, self.result.slice)
 
 
 @dataclass(frozen=True)
@@ -71,7 +54,7 @@ class SampledAnswer:
     subject: str
 
     @property
-    def name(self) -> str:
+    def label(self) -> str:
         return f"{SPOT_CHECK}:{self.result.id}"
 
     @property
@@ -79,7 +62,7 @@ class SampledAnswer:
         return next(t for t in self.result.trials("candidate", "screening") if t.error is None)
 
 
-Item = UndecidedAnswer | SampledAnswer | ReviewableViolation
+Item = UndecidedAnswer | SampledAnswer | RuleResult
 
 
 class Review:
@@ -102,7 +85,7 @@ class Review:
         if self.ledger.ended_at is None:
             raise ConfigError(f"run {start.run_id} has not ended; continue it with --aigate-resume")
         self.ledger.add(Note(message="Decided again in review, by today's rules."))
-        self.answers = sorted(answers.values(), key=lambda each: each.name)
+        self.answers = sorted(answers.values(), key=lambda each: each.label)
         self.unsaved: list[Decision] = []
         for decision in read_decisions(self.config):  # decisions made since, about the same answers
             known = self.ledger.decisions.get(decision.case, {}).get(decision.subject)
@@ -129,30 +112,29 @@ class Review:
             if isinstance(entry, CaseResult) and entry.id in subjects and not entry.missing:
                 info = self.ledger.cases[entry.id]
                 found.setdefault(entry.id, SampledAnswer(entry, info, subjects[entry.id]))
-        return sorted(found.values(), key=lambda each: each.name)
+        return sorted(found.values(), key=lambda each: each.label)
 
     @cached_property
     def report(self) -> Report:
         return decide(self.ledger)
 
     @property
-    def violations(self) -> list[ReviewableViolation]:
+    def violations(self) -> list[RuleResult]:
         """The violations that a person may accept, whether decided or not."""
-        found = self.report.violations
-        return [ReviewableViolation(each, each.subject) for each in found if each.subject]
+        return [each for each in self.report.violations if each.subject]
 
     def is_open(self, item: Item) -> bool:
-        if isinstance(item, ReviewableViolation):
-            return item.result.verdict == "NEEDS_REVIEW"
+        if isinstance(item, RuleResult):
+            return item.verdict == "NEEDS_REVIEW"
         if isinstance(item, SampledAnswer):
-            waiting = (each.result for each in self.violations if self.is_open(each))
+            waiting = filter(self.is_open, self.violations)
             return any(each.rule == SPOT_CHECK and item.result.id in each.cases for each in waiting)
         has_doubts = self.ledger.summaries[item.result.id].doubts is not None
         return has_doubts and self.decision_on(item) is None
 
     def decision_on(self, item: Item) -> Decision | None:
         case = item.result.id if isinstance(item, UndecidedAnswer) else None
-        return self.ledger.decisions.get(case, {}).get(item.subject)
+        return self.ledger.decisions.get(case, {}).get(item.subject or "")
 
     def open_items(self) -> list[Item]:
         items: list[Item] = [*self.answers, *self.sampled, *self.violations]
@@ -164,7 +146,7 @@ class Review:
         elif isinstance(item, SampledAnswer):
             about = {"rule": SPOT_CHECK, "slice": item.result.id}
         else:
-            about = item.result.model_dump(include={"rule", "slice", "threshold", "cases"})
+            about = item.model_dump(include={"rule", "slice", "threshold", "cases"})
         fields = about | {
             "outcome": outcome,
             "subject": item.subject,
@@ -178,30 +160,30 @@ class Review:
     def rule_on_named(self, rulings: dict[str, Ruling], by: str, reason: str) -> None:
         """Decide on these items. Cases go first, since they may settle or change a violation."""
         items: list[Item] = [*self.answers, *self.sampled]
-        answers = {each.name for each in items}
-        sampled = {each.result.id: each.name for each in self.sampled}
+        answers = {each.label for each in items}
+        sampled = {each.result.id: each.label for each in self.sampled}
         rulings = {
             name if name in answers else sampled.get(name, name): outcome
             for name, outcome in rulings.items()
         }
-        known = answers | {each.name for each in self.violations}
+        known = answers | {each.label for each in self.violations}
         if unknown := [name for name in rulings if name not in known]:
             raise ConfigError(*(self._why_not_open(name, known) for name in unknown))
 
         def rule_on_each(chosen: Iterable[Item]) -> None:
             for item in chosen:
-                if asked := rulings.get(item.name):
+                if asked := rulings.get(item.label):
                     self.rule_on(item, asked if asked in choices(item) else "accept", by, reason)
 
         rule_on_each(items)
-        rule_on_each(each for each in self.violations if each.name not in answers)
+        rule_on_each(each for each in self.violations if each.label not in answers)
 
     def _why_not_open(self, name: str, known: set[str]) -> str:
         summary = self.ledger.summaries.get(name)
         if name == "hard_failure" or (summary and summary.hard):
             return f"'{name}': review cannot clear a hard failure; fix it, or add a dated waiver"
         for each in self.report.violations:
-            if rule_label(each.rule, each.slice) == name:
+            if each.label == name:
                 return f"'{name}' is {each.verdict}, and review decides only on NEEDS_REVIEW"
         fix = suggestion(name, known) if known else "nothing in this run is"
         return f"'{name}' is not open to review; {fix}"

@@ -14,15 +14,7 @@ from pytest_aigate.gate.ledger import Ledger
 from pytest_aigate.gate.policy import read_policy
 from pytest_aigate.records.case_info import CaseInfo
 from pytest_aigate.records.changes import Base
-from pytest_aigate.records.journal_entries import (
-    Decision,
-    Entry,
-    Note,
-    RunEnd,
-    RunStart,
-    Stop,
-    rule_label,
-)
+from pytest_aigate.records.journal_entries import Decision, Entry, Note, RunEnd, RunStart, Stop
 from pytest_aigate.records.metrics import CORE_METRICS
 from pytest_aigate.records.policy import Policy
 from pytest_aigate.records.report import Report, RuleResult
@@ -189,11 +181,7 @@ def _renamed(older: list[Decision], report: Report) -> Iterator[Decision]:
         if decision not in report.decisions:  # one on a sampled answer still has its subject
             by_name.setdefault(decision.about, []).append(decision)
     for name, decisions in by_name.items():
-        violations = [
-            violation
-            for violation in report.violations
-            if violation.subject and rule_label(violation.rule, violation.slice) == name
-        ]
+        violations = [each for each in report.violations if each.subject and each.label == name]
         # Violations that share a name cannot be told apart, so all must have been decided alike.
         outcomes = {decision.outcome for decision in decisions}
         if len(decisions) != len(violations) or len(outcomes) > 1:

@@ -6,19 +6,14 @@ from typing import Any
 
 from pytest_aigate.gate.spot_check import SPOT_CHECK
 from pytest_aigate.privacy.filter import Privacy
+from pytest_aigate.records.report import RuleResult
 from pytest_aigate.reports import folder
 from pytest_aigate.reports.case_phrases import check_label
 from pytest_aigate.reports.phrases import private_link
 from pytest_aigate.run.loading import Project
 from pytest_aigate.store.journal import journal_path, read_journal
 from pytest_aigate.tools.review import facts
-from pytest_aigate.tools.review.session import (
-    Item,
-    Review,
-    ReviewableViolation,
-    UndecidedAnswer,
-    choices,
-)
+from pytest_aigate.tools.review.session import Item, Review, UndecidedAnswer, choices
 from pytest_aigate.tools.review.stored_run import StoredRun
 from pytest_aigate.util.text import counted, digest, printable
 from pytest_aigate.workbench.serve import schemas
@@ -72,9 +67,9 @@ def _answers(review: Review) -> list[facts.Answer]:
     return [*filter(review.is_open, answers), *filter(review.decision_on, answers)]
 
 
-def _rules(review: Review) -> list[ReviewableViolation]:
+def _rules(review: Review) -> list[RuleResult]:
     """A spot check is settled by reading its answers, and is never waved through from here."""
-    return [each for each in review.violations if each.result.rule != SPOT_CHECK]
+    return [each for each in review.violations if each.rule != SPOT_CHECK]
 
 
 def _key(review: Review, item: Item) -> str:
@@ -90,7 +85,7 @@ def _rule_on_items(review: Review, request: schemas.DecisionRequest) -> None:
         if (item := answers.get(key) or rules.get(key)) is None:
             raise Refusal(409, "an item has been decided or has changed meanwhile; read it again")
         if outcome not in choices(item):
-            raise Refusal(422, f"decisions: {item.name} is no comparison; accept or reject it")
+            raise Refusal(422, f"decisions: {item.label} is no comparison; accept or reject it")
     for key in filter(answers.__contains__, request.decisions):
         review.rule_on(answers[key], request.decisions[key], request.by, request.reason)
     # A decision on a rule holds for its figures, which the decisions on answers may have changed.
@@ -99,7 +94,7 @@ def _rule_on_items(review: Review, request: schemas.DecisionRequest) -> None:
         if rules[key].subject in standing:
             review.rule_on(rules[key], request.decisions[key], request.by, request.reason)
         elif request.decisions[key] == "reject":
-            problem = f"these decisions on answers change {rules[key].name}, which you reject"
+            problem = f"these decisions on answers change {rules[key].label}, which you reject"
             raise Refusal(422, f"{problem}; record the answers first")
 
 
@@ -127,14 +122,14 @@ def _view(review: Review, privacy: Privacy, offset: int) -> schemas.RunReview:
             link=private_link(report, item.result.id),
         )
 
-    def rule_item(item: ReviewableViolation) -> schemas.RuleItem:
+    def rule_item(item: RuleResult) -> schemas.RuleItem:
         return schemas.RuleItem(
             **shared(item),
-            rule=item.result.rule,
-            slice=item.result.slice,
-            message=printable(privacy.mask(item.result.message)),
-            cases=item.result.cases[:_MOST_CASES_NAMED],
-            case_count=len(item.result.cases),
+            rule=item.rule,
+            slice=item.slice,
+            message=printable(privacy.mask(item.message)),
+            cases=item.cases[:_MOST_CASES_NAMED],
+            case_count=len(item.cases),
         )
 
     return schemas.RunReview(
