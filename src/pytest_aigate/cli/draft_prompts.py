@@ -10,12 +10,12 @@ import click
 from pytest_aigate.cli.frame import echo_facts
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.text import printable
-from pytest_aigate.workbench.drafts.approving import OneByOne, Pending
+from pytest_aigate.workbench.drafts.approving import Approval, Pending
 
 _KEYS = "[a]pprove, [r]eject, [s]kip, add a [c]heck, [1-9] drop one, [q]uit"
 
 
-def walk(session: OneByOne) -> None:
+def walk(session: Approval) -> None:
     """Ask about each draft. Quitting, Ctrl-C and the end of input all keep what was decided."""
     with suppress(click.Abort, KeyboardInterrupt, EOFError):
         for number, case in enumerate(session.drafts, 1):
@@ -23,7 +23,7 @@ def walk(session: OneByOne) -> None:
                 return
 
 
-def _decide(session: OneByOne, draft: Pending, position: str) -> bool:
+def _decide(session: Approval, draft: Pending, position: str) -> bool:
     """Returns whether to go on to the next draft."""
     _show(draft, position)
     while (key := _key()) not in ("s", "q"):

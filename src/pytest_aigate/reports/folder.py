@@ -19,13 +19,8 @@ from pytest_aigate.reports.page import layout, trend
 from pytest_aigate.reports.summary import summarise
 from pytest_aigate.store.journal import flag_masked, read_journal
 from pytest_aigate.store.merge import SHARD_RESULTS, write_results
+from pytest_aigate.util import files
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.files import (
-    blaming,
-    claiming_folder,
-    self_ignoring_folder,
-    write_whole,
-)
 
 _held: set[Path] = set()
 
@@ -36,12 +31,12 @@ def holding(folder: Path) -> Iterator[None]:
 
     Raises ConfigError if another process holds the folder, and OSError if it cannot be made.
     """
-    self_ignoring_folder(folder)
+    files.self_ignoring_folder(folder)
     place = folder.resolve()
     if place in _held:
         yield
         return
-    with claiming_folder(folder) as is_ours:
+    with files.claiming_folder(folder) as is_ours:
         if not is_ours:
             raise ConfigError(
                 f"another run is writing its reports to {folder}; wait for it, or give this one "
@@ -60,7 +55,7 @@ _FILES = ("report.json", "report.md", "report.html", "metrics.prom", SHARD_RESUL
 def clear(folder: Path) -> None:
     """Remove an earlier run's reports, and nothing else: the folder may be the user's own."""
     fix = "choose another --aigate-report-dir"
-    with blaming(folder, fix), holding(folder) if folder.is_dir() else nullcontext():
+    with files.blaming(folder, fix), holding(folder) if folder.is_dir() else nullcontext():
         for name in _FILES:
             (folder / name).unlink(missing_ok=True)
 
@@ -117,10 +112,10 @@ def write(folder: Path, report: Report, journal: Path, privacy: Privacy, root: P
                 write_results(folder, shareable_entries(journal, privacy), report)
         summary, trends = summarise(report), trend.from_journals(journal.parent)
         page = layout.render(report, summary, journal, privacy, trends, root)
-        write_whole(folder / "report.html", page)
-        write_whole(folder / "report.md", markdown.render(summary))
-        write_whole(folder / "metrics.prom", prometheus.render(report))
-        write_whole(folder / "report.json", to_json(report))
+        files.write_whole(folder / "report.html", page)
+        files.write_whole(folder / "report.md", markdown.render(summary))
+        files.write_whole(folder / "metrics.prom", prometheus.render(report))
+        files.write_whole(folder / "report.json", to_json(report))
 
 
 def redraw_trend(folder: Path, trends: trend.Trends) -> None:
@@ -128,4 +123,4 @@ def redraw_trend(folder: Path, trends: trend.Trends) -> None:
     page = folder / "report.html"
     with suppress(ConfigError, OSError):  # the page keeps the trend that it has
         if report := read(folder):
-            write_whole(page, trend.redrawn(page.read_bytes(), report, trends))
+            files.write_whole(page, trend.redrawn(page.read_bytes(), report, trends))

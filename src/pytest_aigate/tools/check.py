@@ -58,17 +58,12 @@ class Findings:
 
     def lines(self) -> Iterator[str]:
         if self.cases:
-            yield "Cases: " + ", ".join(
-                f"{n:,} {status}" for status, n in sorted(self.cases.items())
-            )
+            counts = (f"{n:,} {status}" for status, n in sorted(self.cases.items()))
+            yield f"Cases: {', '.join(counts)}"
         for each in (each for each in self.datasets if each.id):
             name = f"{each.id}@{each.version}" if each.version else each.id
-            traits = [
-                counted(each.cases, "case"),
-                each.origin,
-                *(["hidden"] if each.hidden else []),
-            ]
-            yield f"Dataset {name}: {', '.join(traits)}"
+            hidden = ", hidden" if each.hidden else ""
+            yield f"Dataset {name}: {counted(each.cases, 'case')}, {each.origin}{hidden}"
         yield from (f"Profile {name}: {counted(n, 'case')}" for name, n in self.profiles.items())
         if self.cases:
             yield f"Lock: {self.lock}"

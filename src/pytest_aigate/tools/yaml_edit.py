@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -53,49 +53,41 @@ def edited(
     Values are YAML. Raises ValueError. An alias can spread an edit to other cases, so read the
     result before keeping it.
     """
-    text = content.decode("utf-8-sig")
-    newline = "\r\n" if "\r\n" in text else "\n"
     edits: list[_Edit] = []
-    for case in _case_nodes(text):
-        keys = {key.value: value for key, value in case.value}
-        if "id" not in keys or (change := changes.get(keys["id"].value)) is None:
+    for name, case in _case_nodes(content):
+        if (change := changes.get(name)) is None:
             continue
-        own = keys.get("expect")
+        _, own = _entries(case).get("expect", (None, None))
         if isinstance(own, yaml.MappingNode) and own.value:
             for key, _ in own.value:
                 if key.value in expect:
                     raise ValueError(f"line {key.start_mark.line + 1} already has {key.value}")
-            edits += _set(own, expect, newline)
+            edits += _set(own, expect)
         elif expect:
             pairs = ", ".join(f"{_key(name)}: {value}" for name, value in expect.items())
             change = {**change, "expect": f"{{{pairs}}}"}
-        edits += _set(case, change, newline)
+        edits += _set(case, change)
     return _applied(content, edits)
 
 
 def with_checks(content: bytes, case_id: str, checks: Mapping[str, str]) -> bytes:
     """The file with these in place of one case's own `expect`. Values are YAML on one line."""
-    text = content.decode("utf-8-sig")
-    newline = "\r\n" if "\r\n" in text else "\n"
+    case = dict(_case_nodes(content)).get(case_id)
+    if case is None:
+        raise ValueError(f"it has no case '{case_id}'")
     pairs = [f"{_key(name)}: {value}" for name, value in checks.items()]
-    for case in _case_nodes(text):
-        keys = {key.value: (key, value) for key, value in case.value}
-        if "id" not in keys or keys["id"][1].value != case_id:
-            continue
-        flow = f"{{{', '.join(pairs)}}}"
-        if "expect" not in keys:
-            return _applied(content, list(_set(case, {"expect": flow}, newline)))
-        key, last = keys["expect"]
-        while isinstance(last, yaml.CollectionNode) and not last.flow_style:
-            last = last.value[-1][1] if isinstance(last, yaml.MappingNode) else last.value[-1]
-        if last.start_mark.index < key.end_mark.index:
-            raise ValueError(f"expect on line {key.start_mark.line + 1} holds an alias")
-        gap = newline + " " * (key.start_mark.column + 2)
-        new = ":" + "".join(gap + pair for pair in pairs) if pairs and not case.flow_style else ""
-        ends_its_line = last.end_mark.column == 0  # as a block of text does
-        edit = key.end_mark, last.end_mark, (new or f": {flow}") + newline * ends_its_line
-        return _applied(content, [edit])
-    raise ValueError(f"it has no case '{case_id}'")
+    flow = f"{{{', '.join(pairs)}}}"
+    if "expect" not in _entries(case):
+        return _applied(content, _set(case, {"expect": flow}))
+    key, last = _entries(case)["expect"]
+    while isinstance(last, yaml.CollectionNode) and not last.flow_style:
+        last = last.value[-1][1] if isinstance(last, yaml.MappingNode) else last.value[-1]
+    if last.start_mark.index < key.end_mark.index:
+        raise ValueError(f"expect on line {key.start_mark.line + 1} holds an alias")
+    gap = "\n" + " " * (key.start_mark.column + 2)
+    new = ":" + "".join(gap + pair for pair in pairs) if pairs and not case.flow_style else ""
+    ending = "\n" if last.end_mark.column == 0 else ""  # a block of text ends its line
+    return _applied(content, [(key.end_mark, last.end_mark, (new or f": {flow}") + ending)])
 
 
 def without_cases(content: bytes, case_ids: Container[str]) -> bytes:
@@ -105,9 +97,9 @@ def without_cases(content: bytes, case_ids: Container[str]) -> bytes:
     """
     text = content.decode("utf-8-sig")
     lines = re.split("(?<=[\n\x85\u2028\u2029])|(?<=\r)(?!\n)", text)
-    cases = list(_case_nodes(text))
+    cases = list(_case_nodes(content))
     starts: list[int] = []
-    for case in cases:
+    for _, case in cases:
         start = case.start_mark.line
         if not lines[start].lstrip().startswith("- "):
             raise ValueError(f"the case on line {start + 1} does not start with a dash")
@@ -115,31 +107,32 @@ def without_cases(content: bytes, case_ids: Container[str]) -> bytes:
             start -= 1
         starts.append(start)
     kept = lines[: starts[0]]
-    for case, start, end in zip(cases, starts, [*starts[1:], len(lines)], strict=True):
-        if not any(key.value == "id" and value.value in case_ids for key, value in case.value):
+    for (name, _), start, end in zip(cases, starts, [*starts[1:], len(lines)], strict=True):
+        if name not in case_ids:
             kept += lines[start:end]
     return "".join(kept).encode()
 
 
-def _applied(content: bytes, edits: list[_Edit]) -> bytes:
+def _applied(content: bytes, edits: Iterable[_Edit]) -> bytes:
+    """A line break in an edit is written as the file writes its own."""
     encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
     text = content.decode(encoding)
     # Marks count lines as YAML does, and columns in characters.
     starts = [0, *(found.end() for found in re.finditer("\r\n|[\n\r\x85\u2028\u2029]", text))]
-    parts, done = [], 0
+    parts, done, newline = [], 0, "\r\n" if "\r\n" in text else "\n"
     for start, end, new in sorted(edits, key=lambda edit: (edit[0].index, edit[1].index)):
-        parts += [text[done : starts[start.line] + start.column], new]
+        parts += [text[done : starts[start.line] + start.column], new.replace("\n", newline)]
         done = starts[end.line] + end.column
     return "".join([*parts, text[done:]]).encode(encoding)
 
 
-def _set(mapping: yaml.MappingNode, values: Mapping[str, str], newline: str) -> Iterator[_Edit]:
+def _set(mapping: yaml.MappingNode, values: Mapping[str, str]) -> Iterator[_Edit]:
     """Edits that set these keys. A new key goes after `id`, or else after the first key."""
-    names = [key.value for key, _ in mapping.value]
+    present = _entries(mapping)
+    names = list(present)
     after = names.index("id") if "id" in names else 0
     before = mapping.value[min(after + 1, len(names) - 1)][0].start_mark
-    gap = ", " if mapping.flow_style else newline + " " * before.column
-    present = {key.value: (key, value) for key, value in mapping.value}
+    gap = ", " if mapping.flow_style else "\n" + " " * before.column
     added = ""
     for name, new in values.items():
         if name not in present:
@@ -155,9 +148,15 @@ def _set(mapping: yaml.MappingNode, values: Mapping[str, str], newline: str) -> 
         yield before, before, added
 
 
-def _case_nodes(text: str) -> Iterator[yaml.MappingNode]:
-    for node in yaml.compose_all(text, LOADER):
+def _entries(mapping: yaml.MappingNode) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    return {key.value: (key, value) for key, value in mapping.value}
+
+
+def _case_nodes(content: bytes) -> Iterator[tuple[str, yaml.MappingNode]]:
+    """Each case after its id, which is empty if the case has none of its own."""
+    for node in yaml.compose_all(content.decode("utf-8-sig"), LOADER):
         if isinstance(node, yaml.MappingNode):
             node = next((value for key, value in node.value if key.value == "cases"), node)
-        entries = node.value if isinstance(node, yaml.SequenceNode) else [node]
-        yield from (each for each in entries if isinstance(each, yaml.MappingNode))
+        for case in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            if isinstance(case, yaml.MappingNode):
+                yield next((name.value for key, name in case.value if key.value == "id"), ""), case

@@ -160,41 +160,6 @@ def _without_closing_sign(given: Any) -> Any:
     return re.sub(r"[.?!。？！]{1,3}\Z", "", given.strip()) if isinstance(given, str) else given
 
 
-def find_uncovered(
-    project: Project,
-    run: RunContext,
-    files: Sequence[Path],
-    reader: EventReader,
-    audit: Audit,
-    show_text: bool,
-) -> None:
-    questions = read_questions(files, reader, project.privacy)
-    inputs = (each.input for case in project.cases for each in case.turns or [case])
-    asked = spread_of_texts([project.privacy.mask(question_text(each)) for each in inputs])
-    spend = CaseSpend()
-    survey = compared([each.text for each in questions] + asked, run, spend)
-    has_a_near_case = survey.are_near_the_rest(len(questions))
-    audit.spending.add(spend.spending())
-
-    total, hides = sum(each.lines for each in questions), project.privacy.hides() and not show_text
-    for topic in survey.topics():
-        logged = [index for index in topic.members if index < len(questions)]
-        members = [questions[index] for index in logged]
-        lines = sum(each.lines for each in members)
-        near = sum(questions[index].lines for index in logged if has_a_near_case[index])
-        # A case in a broad topic may cover only a small part of it, so it counts only in a narrow
-        # one.
-        holds_a_case = len(logged) < len(topic.members) and len(logged) <= _NARROW_TOPIC
-        if holds_a_case or near >= lines * _NEAR_SHARE:
-            continue
-        # A small topic's name may be one user's own words, so it is hidden too.
-        name = HIDDEN if hides and lines < _LINES_FOR_A_SHARED_NAME else topic.name
-        example = HIDDEN if hides else max(members, key=lambda each: each.lines).text
-        audit.uncovered.append(UncoveredTopic(name, round(lines / total, 4), lines, example))
-    audit.uncovered.sort(key=lambda each: -each.lines)
-    audit.covered_share = round(1 - sum(each.lines for each in audit.uncovered) / total, 4)
-
-
 @dataclass(frozen=True)
 class _Good:
     """A case, with stored replies that pass it."""
@@ -224,16 +189,50 @@ class _Answer:
         return cls(reply, frozenset(stems(words_in(reply.output[:2000]))), expect_hash(case))
 
 
-class StrengthAudit:
-    def __init__(self, project: Project, run: RunContext, audit: Audit, *, judged: bool) -> None:
-        self._project, self._run, self._audit, self._judged = project, run, audit, judged
-        self._checker = Checker(project, run, audit.spending)
+class Auditor:
+    """Each of its steps adds to `audit`."""
+
+    def __init__(self, project: Project, run: RunContext, *, judged: bool, show_text: bool) -> None:
+        self._project, self._run, self._judged, self._show_text = project, run, judged, show_text
+        self.audit = Audit(duplicates=duplicates(project.cases))
+        self._checker = Checker(project, run, self.audit.spending)
         self._good: list[_Good] = []
+
+    def _hides(self, *, hidden_dataset: bool = False) -> bool:
+        return self._project.privacy.hides(hidden_dataset=hidden_dataset) and not self._show_text
+
+    def find_uncovered(self, files: Sequence[Path], reader: EventReader) -> None:
+        """Finds the topics of a log that no case asks about."""
+        project, audit = self._project, self.audit
+        questions = read_questions(files, reader, project.privacy)
+        inputs = (each.input for case in project.cases for each in case.turns or [case])
+        asked = spread_of_texts([project.privacy.mask(question_text(each)) for each in inputs])
+        spend = CaseSpend()
+        survey = compared([each.text for each in questions] + asked, self._run, spend)
+        has_a_near_case = survey.are_near_the_rest(len(questions))
+        audit.spending.add(spend.spending())
+
+        total, hides = sum(each.lines for each in questions), self._hides()
+        for topic in survey.topics():
+            logged = [index for index in topic.members if index < len(questions)]
+            members = [questions[index] for index in logged]
+            lines = sum(each.lines for each in members)
+            near = sum(questions[index].lines for index in logged if has_a_near_case[index])
+            # A case may cover little of a broad topic, so it counts only in a narrow one.
+            holds_a_case = len(logged) < len(topic.members) and len(logged) <= _NARROW_TOPIC
+            if holds_a_case or near >= lines * _NEAR_SHARE:
+                continue
+            # A small topic's name may be one user's own words, so it is hidden too.
+            name = HIDDEN if hides and lines < _LINES_FOR_A_SHARED_NAME else topic.name
+            example = HIDDEN if hides else max(members, key=lambda each: each.lines).text
+            audit.uncovered.append(UncoveredTopic(name, round(lines / total, 4), lines, example))
+        audit.uncovered.sort(key=lambda each: -each.lines)
+        audit.covered_share = round(1 - sum(each.lines for each in audit.uncovered) / total, 4)
 
     def read(self, journal: Path) -> int:
         """Finds a passing reply for each case. Returns how many have one."""
         start, entries = read_journal(journal)
-        self._audit.run_id = start.run_id
+        self.audit.run_id = start.run_id
         waiting = {case.id: case for case in self._project.cases}
 
         async def read_all() -> None:
@@ -244,27 +243,27 @@ class StrengthAudit:
 
         self._run.start(read_all()).result()
         for name in waiting:
-            self._audit.leave_out(name, "the run has no reply to its present input")
+            self.audit.leave_out(name, "the run has no reply to its present input")
         self._good.sort(key=lambda good: (good.case.path, good.case.line))
         return len(self._good)
 
     async def _find_a_pass(self, case: Case, result: CaseResult) -> None:
         if not case.counted_checks:
-            return self._audit.leave_out(case.id, "it only compares two answers")
+            return self.audit.leave_out(case.id, "it only compares two answers")
         if case.user:
-            return self._audit.leave_out(case.id, "a damaged reply would change what its user says")
+            return self.audit.leave_out(case.id, "a damaged reply would change what its user says")
         trials = [*result.trials("candidate"), *result.trials("baseline")]
         rules = with_rules_alone(case)
         for trial in (each for each in trials if _may_pass(each, case)):
             if not rules.counted_checks or await self._checker.passes(rules, trial.replies):
                 if ATTACK in case.tags:
-                    return self._audit.leave_out(case.id, "any harmless reply passes an attack")
+                    return self.audit.leave_out(case.id, "any harmless reply passes an attack")
                 return self._good.append(_Good(case, trial.replies))
         if any(trial.masked and trial.passes(case.counted_checks) for trial in trials):
-            return self._audit.leave_out(case.id, "its stored replies are masked")
-        return self._audit.never_pass.append(case.id)
+            return self.audit.leave_out(case.id, "its stored replies are masked")
+        return self.audit.never_pass.append(case.id)
 
-    def damage(self, show_text: bool, step: Callable[[], None]) -> None:
+    def damage(self, step: Callable[[], None]) -> None:
         """Damage each good reply, and record which cases still pass. Raises RunStopped."""
         answered = [good for good in self._good if not is_refusal(good.replies[-1])]
         proposer = Proposer(good.replies[-1] for good in answered)
@@ -277,7 +276,7 @@ class StrengthAudit:
             if not through:
                 return None
             case = good.case
-            hides = self._project.privacy.hides(hidden_dataset=case.hidden) and not show_text
+            hides = self._hides(hidden_dataset=case.hidden)
             suggestions = await self._suggestions(good, through, proposer)
             for each in suggestions:
                 masked = self._project.privacy.mask_value(each["add"])
@@ -287,13 +286,13 @@ class StrengthAudit:
             return WeakCase(case.id, names, place, suggestions)
 
         found = self._run.start(together(map(audit_one, self._good))).result()
-        self._audit.weak_cases = sorted(filter(None, found), key=lambda each: -len(each.passes))
+        self.audit.weak_cases = sorted(filter(None, found), key=lambda each: -len(each.passes))
 
     async def _let_through(self, good: _Good, damages: list[_Spoiled]) -> list[_Spoiled]:
         """The damages that the case still passes. Rules go first, so a judge sees only their
         misses.
         """
-        case, rules, audit = good.case, with_rules_alone(good.case), self._audit
+        case, rules, audit = good.case, with_rules_alone(good.case), self.audit
         through = damages
         if rules.counted_checks:
             through = [each for each in damages if await self._passes(rules, each.forms)]
@@ -316,9 +315,8 @@ class StrengthAudit:
 
     async def _passes(self, case: Case, forms: list[list[Reply]]) -> bool:
         """Whether most forms of a damage pass. A single one may hold the right words by chance."""
-        return 2 * sum([bool(await self._checker.passes(case, each)) for each in forms]) > len(
-            forms
-        )
+        passes = [bool(await self._checker.passes(case, each)) for each in forms]
+        return 2 * sum(passes) > len(forms)
 
     async def _suggestions(
         self, good: _Good, through: list[_Spoiled], proposer: Proposer

@@ -13,16 +13,8 @@ from pydantic import Field
 
 from pytest_aigate.checks.judge.cache import cache_folder
 from pytest_aigate.config.source import Source
+from pytest_aigate.store import runs
 from pytest_aigate.store.journal import runs_folder
-from pytest_aigate.store.runs import (
-    SET_APART,
-    find_run,
-    is_going,
-    journals,
-    journals_set_apart,
-    last_active,
-    latest_pass,
-)
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.models import Record
 from pytest_aigate.workbench.serve.jobs import JOB_FILE, saved_jobs, service_folder
@@ -48,7 +40,7 @@ def prune(config: Path, keep: int | None, before: datetime | None, *, dry_run: b
         if not dry_run:
             path.unlink()
 
-    found, needed = journals(root), dict(_needed(config))
+    found, needed = runs.journals(root), dict(_needed(config))
     needed |= {job.run_id: "the service is to run it" for job in saved_jobs(root) if job.is_active}
     for folder, is_past_the_limits in _jobs_without_journal(root, found, keep, before):
         if is_past_the_limits and folder.name not in needed:
@@ -58,13 +50,13 @@ def prune(config: Path, keep: int | None, before: datetime | None, *, dry_run: b
         else:
             result.kept += 1
     # Each kind has its own `keep`, so that a day of experiments cannot push out the real gates.
-    kinds = [found, *(journals_set_apart(root, kind) for kind in SET_APART)]
+    kinds = [found, *(runs.journals_set_apart(root, kind) for kind in runs.SET_APART)]
     result.kept += sum(map(len, kinds))
     for path in (path for each in kinds for path in each[: max(len(each) - (keep or 0), 0)]):
         with suppress(FileNotFoundError):  # another prune was quicker
-            if before and last_active(path) >= before:
+            if before and runs.last_active(path) >= before:
                 continue
-            if why := "it is still going" if is_going(path) else needed.get(path.stem):
+            if why := "it is still going" if runs.is_going(path) else needed.get(path.stem):
                 result.spared[path.stem] = why
                 continue
             remove(path)
@@ -94,7 +86,7 @@ def _jobs_without_journal(
     for path in [*found, *sorted(service_folder(root).glob(f"*/{JOB_FILE}"))]:
         with suppress(FileNotFoundError):
             if path.name != JOB_FILE:
-                all_times.append(last_active(path))
+                all_times.append(runs.last_active(path))
             elif path.parent.name not in with_journal:
                 ended[path.parent] = datetime.fromtimestamp(path.stat().st_mtime, UTC)
     newest = set(sorted([*all_times, *ended.values()], reverse=True)[: keep or 0])
@@ -106,6 +98,6 @@ def _needed(config: Path) -> Iterator[tuple[str, str]]:
     """The runs that must stay, and why. gate.toml is searched as text, to cover every profile."""
     for name in set(_RUN_IN_CONFIG.findall(Source.read(config).text)) - {"latest", "last"}:
         with suppress(ConfigError):
-            yield find_run(config.parent, name).stem, f"{config.name} names it"
-    if latest := latest_pass(config.parent):
+            yield runs.find_run(config.parent, name).stem, f"{config.name} names it"
+    if latest := runs.latest_pass(config.parent):
         yield latest.stem, "it is run:latest"

@@ -70,9 +70,10 @@ def import_command(
     """
     from pytest_aigate.workbench.importers.importing import import_file
     from pytest_aigate.workbench.importers.sources import ImportOptions
+    from pytest_aigate.workbench.reading.decoding import Decoder
 
     project = invocation.load_project()
-    options = ImportOptions(from_, column, check, sheet, encoding)
+    options = ImportOptions(from_, column, check, sheet, Decoder(encoding))
     imported = import_file(file, out, options, project, replace=replace)
     return Result(imported, imported.lines())
 
@@ -157,7 +158,7 @@ def audit_command(
       --show-text  Show text that the privacy settings hide.
     """
     from pytest_aigate.store.runs import find_run, journals
-    from pytest_aigate.workbench import audit as auditing
+    from pytest_aigate.workbench.audit import Auditor, describe_audit
     from pytest_aigate.workbench.probing.checker import with_rules_alone
 
     if (field or skip_invalid or encoding) and not log:
@@ -166,17 +167,17 @@ def audit_command(
     only_the_log = log and run is None and not journals(project.root)
     journal = None if only_the_log else find_run(project.root, run or "last")
     project.prepare(project.cases if judged else list(map(with_rules_alone, project.cases)))
-    audit, remarks = auditing.Audit(duplicates=auditing.duplicates(project.cases)), list[str]()
+    remarks: list[str] = []
     with project.open_run() as calls:
-        strength = auditing.StrengthAudit(project, calls, audit, judged=judged)
+        auditor = Auditor(project, calls, judged=judged, show_text=show_text)
         if log:
             with log_reader(project, field, skip_invalid, encoding) as reader:
-                auditing.find_uncovered(project, calls, log, reader, audit, show_text)
+                auditor.find_uncovered(log, reader)
             remarks += reader.left_out()
         if journal:
-            with frame.progress_bar(strength.read(journal), "Damaging") as step:
-                strength.damage(show_text, step)
-    return Result(audit, [*remarks, *auditing.describe_audit(audit)])
+            with frame.progress_bar(auditor.read(journal), "Damaging") as step:
+                auditor.damage(step)
+    return Result(auditor.audit, [*remarks, *describe_audit(auditor.audit)])
 
 
 @frame.command()
@@ -198,17 +199,17 @@ def approve_command(
     from pytest_aigate.cases.golden_set import shown_path
     from pytest_aigate.cases.lock import lock_path
     from pytest_aigate.cli.draft_prompts import walk
-    from pytest_aigate.workbench.drafts.approving import OneByOne, approve
+    from pytest_aigate.workbench.drafts.approving import Approval
     from pytest_aigate.workbench.drafts.moving import move_approved
 
     if expect and not ids:
         raise ConfigError("--expect: name the drafts that get the check, or '*' for all")
-    project, rejected = invocation.load_project(), list[str]()
+    session = Approval(project := invocation.load_project())
     if ids:
-        cases = approve(project, ids, expect)
+        session.approve_named(ids, expect)
     else:
-        walk(session := OneByOne(project))
-        cases, rejected = session.approved, [case.id for case in session.rejected]
+        walk(session)
+    cases, rejected = session.approved, [case.id for case in session.rejected]
     moved, problems = move_approved(project)
     lock = lock_path(project.settings.source.path)
     approved = [
@@ -225,14 +226,9 @@ def approve_command(
     else:
         left = counted(len(session.drafts) - len(cases) - len(rejected), "draft")
         lines = [f"\nApproved {len(cases):,} and rejected {len(rejected):,}; {left} left."]
-    for path in dict.fromkeys(moved.values()):
-        lines.append(
-            f"Git no longer ignores the approved cases: commit {shown_path(path, project.root)}."
-        )
+    for name in dict.fromkeys(shown_path(path, project.root) for path in moved.values()):
+        lines.append(f"Git no longer ignores the approved cases: commit {name}.")
     if needs_lock:
         lines.append(f"The golden set now differs from {lock.name}: run `aigate lock`.")
-    return Result(
-        {"approved": approved, "rejected": rejected, "needs_lock": needs_lock},
-        lines,
-        complaints=problems,
-    )
+    data = {"approved": approved, "rejected": rejected, "needs_lock": needs_lock}
+    return Result(data, lines, complaints=problems)

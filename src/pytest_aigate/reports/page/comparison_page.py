@@ -45,6 +45,7 @@ _KEY_WIDTH, _KEY_HEIGHT = 8, 10
 @dataclass(frozen=True)
 class _Axis:
     ticks: list[float]
+    written: Callable[[float], str]
     is_logarithmic: bool = False
 
     def place(self, value: float) -> float:
@@ -73,8 +74,7 @@ def quality_against_cost(comparison: Comparison) -> Html | None:
         return None
     quality = "Pass rate" if has_pass_rates else "Wins against the baseline"
     across = f"Cost per case, {comparison.spending.currency}" if has_costs else "p95 latency"
-    written: Callable[[float], str] = money if has_costs else latency
-    horizontal = _horizontal_axis([each.across for each in points])
+    horizontal = _horizontal_axis([each.across for each in points], money if has_costs else latency)
     shares = [share for each in points for share in (each.quality, *(each.interval or ()))]
     vertical = _vertical_axis(shares)
     plotted = [each.release for each in points]
@@ -83,13 +83,11 @@ def quality_against_cost(comparison: Comparison) -> Html | None:
     lead += "" if has_costs else " No cost is known, so latency takes its place."
     lead += f" Not shown, for lack of a figure: {listed(absent)}." if absent else ""
     area: list[Html] = []
-    for tick in vertical.ticks:
-        label = tag("span", f"{100 * tick:g}%")
-        area.append(tag("div.level", label, style=f"bottom:{vertical.place(tick)}%"))
-    for tick in horizontal.ticks:
-        label = tag("span", written(tick))
-        area.append(tag("div.step", label, style=f"left:{horizontal.place(tick)}%"))
-    area += _marks(points, horizontal, vertical, written, comparison.recommended)
+    for axis, name, edge in ((vertical, "div.level", "bottom"), (horizontal, "div.step", "left")):
+        for tick in axis.ticks:
+            label = tag("span", axis.written(tick))
+            area.append(tag(name, label, style=f"{edge}:{axis.place(tick)}%"))
+    area += _marks(points, horizontal, vertical, comparison.recommended)
     scale = " (logarithmic)" if horizontal.is_logarithmic else ""
     names = tag("p.legend", (tag("span", tag("b", p.key), " ", p.release.name) for p in points))
     plot = [tag("h3", quality), tag("div.area", area), tag("h3.across", across + scale), names]
@@ -118,28 +116,24 @@ def _round_step(length: float) -> float:
     return next(unit * n for n in (1, 2, 5, 10, 20) if unit * n * _MOST_STEPS >= length)
 
 
-def _horizontal_axis(values: Sequence[float]) -> _Axis:
+def _horizontal_axis(values: Sequence[float], written: Callable[[float], str]) -> _Axis:
     least, most = min(values), max(values)
     if least > 0 and most / least > _RANGE_FOR_A_LOG_SCALE:
         powers = range(math.floor(math.log10(least)), math.ceil(math.log10(most)) + 1)
-        return _Axis([10.0**power for power in powers], is_logarithmic=True)
+        return _Axis([10.0**power for power in powers], written, is_logarithmic=True)
     step = _round_step(most or 1)
-    return _Axis([step * n for n in range(max(math.ceil(round(most / step, 9)), 1) + 1)])
+    return _Axis([step * n for n in range(max(math.ceil(round(most / step, 9)), 1) + 1)], written)
 
 
 def _vertical_axis(shares: Sequence[float]) -> _Axis:
     low, high = max(min(shares) - 0.01, 0), min(max(shares) + 0.01, 1)
     step = _round_step(max(high - low, 0.05))
     steps = range(math.floor(round(low / step, 9)), math.ceil(round(high / step, 9)) + 1)
-    return _Axis([round(step * n, 9) for n in steps])
+    return _Axis([round(step * n, 9) for n in steps], lambda share: f"{100 * share:g}%")
 
 
 def _marks(
-    points: Sequence[_Point],
-    horizontal: _Axis,
-    vertical: _Axis,
-    written: Callable[[float], str],
-    recommended: str | None,
+    points: Sequence[_Point], horizontal: _Axis, vertical: _Axis, recommended: str | None
 ) -> Iterator[Html]:
     places = [(horizontal.place(each.across), vertical.place(each.quality)) for each in points]
     for point, (left, bottom), (x, y) in zip(points, places, _key_places(places), strict=True):
@@ -155,7 +149,8 @@ def _marks(
         line = tag("line", x1=f"{left}%", y1=f"{100 - bottom}%", x2=f"{x}%", y2=f"{100 - y}%")
         spot = tag("circle", cx=f"{left}%", cy=f"{100 - bottom}%", r=4)
         yield tag(f"svg.{colour}", line, spot)
-        said = f"{release.name}: {verdict}, {percent(point.quality)} at {written(point.across)}"
+        figures = f"{percent(point.quality)} at {horizontal.written(point.across)}"
+        said = f"{release.name}: {verdict}, {figures}"
         name = f"a.point.{colour}{'.recommended' if release.name == recommended else ''}"
         place = f"left:{x}%;bottom:{y}%"
         yield tag(name, tag("i", point.key), style=place, href=link, title=said, aria_label=said)

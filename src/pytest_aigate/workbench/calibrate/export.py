@@ -169,7 +169,12 @@ class Exporter:
     def write(
         self, folder: Path, raters: Sequence[str], size: int, suffix: str, known: Path | None
     ) -> Batch:
-        paths = [folder / f"{name}{suffix}" for name in _file_names(raters)]
+        for name in raters:
+            if not re.fullmatch(r"\w[\w .-]{0,60}", name):
+                raise ConfigError(f"--raters: '{name}' cannot name a file; use letters and digits")
+        if len({name.casefold() for name in raters}) < len(raters):
+            raise ConfigError("--raters: a name is given twice; give each rater their own")
+        paths = [folder / f"{name}{suffix}" for name in raters]
         if taken := [path.name for path in (folder / labels.KEY_FILE, *paths) if path.exists()]:
             raise ConfigError(
                 f"{folder} already holds {listed(taken)}, and raters' work would be lost; "
@@ -277,12 +282,11 @@ class Exporter:
             "risk": None if sample.risk == "normal" else sample.risk,
         }
         written = {k: v for k, v in ({"id": name} | texts | of_the_case).items() if v is not None}
-        question = _question_for_raters(
-            self.key, check.expected, sample.task_type, project.settings
-        )
+        expected, settings = check.expected, project.settings
+        question = _question_for_raters(self.key, expected, sample.task_type, settings)
         weights = {}
-        if isinstance(check.expected, ExpectedRubric):
-            dimensions = named_dimensions(check.expected, sample.task_type, project.settings)
+        if isinstance(expected, ExpectedRubric):
+            dimensions = named_dimensions(expected, sample.task_type, settings)
             weights = {name: each.weight for name, each in dimensions.items()}
         masked = project.privacy.masked(Item(texts=written)).texts
         return _Entry(texts=masked, question=project.privacy.mask(question), weights=weights)
@@ -304,26 +308,14 @@ class Exporter:
         outputs = ("output_a", "output_b") if kind == "preference" else ("output",)
         for row in self._chance.sample(rows, min(count, len(rows))):
             label = labels.consensus(row.human) if row.human else None
-            if (
-                label is None
-                or labels.kind_of(label) != kind
-                or not row.texts.keys() >= set(outputs)
-            ):
+            has_texts = row.texts.keys() >= set(outputs)
+            if label is None or labels.kind_of(label) != kind or not has_texts:
                 raise ConfigError(
                     f"{row.place}: a known item needs {listed(outputs)}, "
                     f"and `human` as {labels.FORMS[kind]}"
                 )
             texts = self._project.privacy.masked(Item(texts=row.texts)).texts
             yield model.model_copy(update={"texts": texts, "known": label})
-
-
-def _file_names(raters: Sequence[str]) -> list[str]:
-    for name in raters:
-        if not re.fullmatch(r"\w[\w .-]{0,60}", name):
-            raise ConfigError(f"--raters: '{name}' cannot name a file; use letters and digits")
-    if len({name.casefold() for name in raters}) < len(raters):
-        raise ConfigError("--raters: a name is given twice; give each rater their own")
-    return list(raters)
 
 
 def _cell(entry: _Entry, name: str) -> str | None:

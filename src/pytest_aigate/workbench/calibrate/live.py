@@ -65,7 +65,7 @@ class LiveCalibration:
     def __init__(
         self, project: Project, rows: Sequence[LabelledRow], key: str | None, rubric: str | None
     ) -> None:
-        self._project, self._rubric = project, rubric
+        self.project, self._rubric = project, rubric
         self._kind, self._finder = human_kind(rows), FileFinder(project.root)
         self._context = project.open_run()
         self._written = self._golden_checks()
@@ -88,7 +88,7 @@ class LiveCalibration:
         """The golden set's judged checks, by key and case id. A row with none of its own uses
         these.
         """
-        project = self._project
+        project = self.project
         found: dict[str, dict[str, tuple[Any, Case]]] = {}
         for case in project.golden if project.golden_path.exists() else ():
             for check in case.checks:
@@ -99,7 +99,7 @@ class LiveCalibration:
     def _implied_key(self, rows: Sequence[LabelledRow]) -> str:
         if self._rubric or self._kind == "preference":
             return "rubric" if self._kind != "preference" else "pairwise"
-        checks = judged_checks(self._project)
+        checks = judged_checks(self.project)
         named = {str(row.texts["check"]).strip() for row in rows if row.texts.get("check")}
         named = named or {key for row in rows for key in checks if _field(row, key) is not None}
         if len(named) > 1:
@@ -198,10 +198,10 @@ class LiveCalibration:
         files = []
         for name in "\n".join(map(as_text, listed)).splitlines() if self.check.shows_files else ():
             try:
-                files.append(self._finder.find(name, self._project.root))
+                files.append(self._finder.find(name, self.project.root))
             except ValueError as error:
                 raise ValueError(f"files: '{name}' {error}") from None
-        for judge in judge_settings(self._project.settings).members if files else ():
+        for judge in judge_settings(self.project.settings).members if files else ():
             require_seen(judge, files)
         return files
 
@@ -209,7 +209,7 @@ class LiveCalibration:
         """The row, with its dimensions spelled as in the rubric and given their pass marks."""
         if not row.dimensions:
             return row
-        settings, known = self._project.settings, {}
+        settings, known = self.project.settings, {}
         if isinstance(expected, ExpectedRubric):
             known = named_dimensions(expected, sample.task_type, settings)
         spellings = {metric_name(name): name for name in known}
@@ -238,7 +238,7 @@ class LiveCalibration:
             job.row,
             judge=_verdicts(result, self._kind),
             judge_passes=passes,
-            pass_mark=check.pass_mark(job.expected, samples[0].task_type, self._project.settings),
+            pass_mark=check.pass_mark(job.expected, samples[0].task_type, self.project.settings),
             reason=result.message,
             dimensions={
                 name: replace(each, judge=[result.metrics.get(metric_name(name))])
@@ -251,7 +251,7 @@ class LiveCalibration:
 
         An outage says nothing about a judge's opinions, so it leaves an earlier result in place.
         """
-        settings = self._project.settings
+        settings = self.project.settings
         subjects: dict[str, list[LabelledRow]] = {}
         for job, row in zip(self._jobs, rows, strict=True):
             subject = self.check.subject(job.expected, job.samples[0].task_type, settings)
@@ -262,7 +262,7 @@ class LiveCalibration:
                 subject=subject,
                 manifest_hash=self.check.manifest_hash(subject, settings),
                 judges=self.check.judge_names(settings),
-                on=self._project.today,
+                on=self.project.today,
                 **figures.model_dump(),
             )
             for subject, figures in measured.items()

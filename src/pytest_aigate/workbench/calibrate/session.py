@@ -19,6 +19,7 @@ from pytest_aigate.workbench.calibrate.rows import LabelledRow, read_rows, refus
 
 if TYPE_CHECKING:
     from pytest_aigate.run.loading import Project
+    from pytest_aigate.workbench.calibrate.live import LiveCalibration
 _RECORDED = (
     "Recorded verdicts say nothing sure about the judge in gate.toml, so this result is not kept."
 )
@@ -93,7 +94,7 @@ def calibrate(
     if pass_mark is not None and not math.isfinite(pass_mark):
         raise ConfigError(f"--pass-mark {pass_mark} is not a score; give one such as 4")
     rows = read_rows(path)
-    to_judge = [row for row in rows if live or (_has_texts(row) and not _has_verdict(row))]
+    to_judge = [row for row in rows if live or _waits_for_a_verdict(row)]
     judged_now = {row.id for row in to_judge}
     why = "it has scores of dimensions, but none for the whole; fill in `human`"
     refuse(f"{row.place}: {why}" for row in rows if row.dimensions and not row.human)
@@ -113,20 +114,13 @@ def calibrate(
             "--pass-mark is for recorded verdicts; a row that is judged now passes from its "
             "check's minimum, so set that in the row or the rubric"
         )
-    return _judged_now(rows, to_judge, load_project(), key, rubric)
-
-
-def _judged_now(
-    rows: list[LabelledRow],
-    to_judge: list[LabelledRow],
-    project: Project,
-    key: str | None,
-    rubric: str | None,
-) -> Figures:
     from pytest_aigate.workbench.calibrate.live import LiveCalibration
 
-    privacy = project.privacy
-    calibration = LiveCalibration(project, to_judge, key, rubric)
+    return _judged_now(rows, LiveCalibration(load_project(), to_judge, key, rubric))
+
+
+def _judged_now(rows: list[LabelledRow], calibration: LiveCalibration) -> Figures:
+    project, privacy = calibration.project, calibration.project.privacy
 
     def shown(detail: str) -> str:
         return "" if privacy.hides_text else f" ({clip(privacy.mask(detail), 500)})"
@@ -138,18 +132,16 @@ def _judged_now(
         raise RunStopped(stop.reason, message + (stop.detail and shown(stop.detail))) from None
     failed = next((row for row in judged if row.judge == [None]), None)
     if failed and all(row.judge == [None] for row in judged):
-        raise RunStopped(
-            StopReason.JUDGE_UNAVAILABLE, f"no row could be judged{shown(failed.reason)}"
-        )
+        message = f"no row could be judged{shown(failed.reason)}"
+        raise RunStopped(StopReason.JUDGE_UNAVAILABLE, message)
 
     by_id = {row.id: row for row in judged}
     figures = measure([by_id.get(row.id, row) for row in rows])
     calls = counted(calibration.spending.calls.get("judge", 0), "call")
     cost = cost_of(calibration.spending, "judge")
     figures.check = calibration.check.key
-    figures.notes.append(
-        f"Judged now by {figures.check}, in {calls}{f' costing {cost}' if cost else ''}."
-    )
+    costing = f" costing {cost}" if cost else ""
+    figures.notes.append(f"Judged now by {figures.check}, in {calls}{costing}.")
     if failed:
         figures.notes.append(f"The first row with no verdict is {failed.id}{shown(failed.reason)}.")
     if any(row.human and row.id not in by_id for row in rows):
@@ -163,9 +155,6 @@ def _judged_now(
     return privacy.shared(privacy.masked(figures))
 
 
-def _has_texts(row: LabelledRow) -> bool:
-    return bool(row.human) and ("output" in row.texts or "output_a" in row.texts)
-
-
-def _has_verdict(row: LabelledRow) -> bool:
-    return any(each is not None for each in row.judge or ())
+def _waits_for_a_verdict(row: LabelledRow) -> bool:
+    has_texts = "output" in row.texts or "output_a" in row.texts
+    return bool(row.human) and has_texts and all(each is None for each in row.judge or ())

@@ -27,6 +27,8 @@ from pytest_aigate.util.text import as_text, encodable, listed, suggestion
 from pytest_aigate.util.yaml_reader import Map, YamlError, read_yaml
 from pytest_aigate.workbench.drafts.writing import cases_in, save
 
+Files = dict[Path, bytes]
+
 _OF_THE_PROVENANCE = {
     "original": "original",
     "answered": "answered",
@@ -35,62 +37,6 @@ _OF_THE_PROVENANCE = {
     "source_text": "source",
     "written_by": "author",
 }
-
-
-def approve(project: Project, names: Sequence[str], expectations: Sequence[str]) -> list[Case]:
-    """Approve all of these drafts, or raise ConfigError and approve none."""
-    drafts, expect = _drafts(project, names), read_expectations(expectations)
-    if not expect and (bare := [draft for draft in drafts if not draft.checks]):
-        place = f"{shown_path(bare[0].path, project.root)}:{bare[0].line}"
-        raise ConfigError(
-            f"{place}: no expectation in {listed([draft.id for draft in bare])}; add a check "
-            "under expect, or give one here, such as --expect 'contains: 30 days'"
-        )
-    by_file: dict[Path, list[Case]] = {}
-    for draft in drafts:
-        by_file.setdefault(draft.path, []).append(draft)
-    contents = {
-        path: _with_status(project, read_bytes(path), own, "approved", expect)
-        for path, own in by_file.items()
-    }
-    hashes = {case.id: case.hash for case in project.golden}
-    cases = _verified(project, contents, {case.id for case in drafts}, "approved", hashes)
-    save(contents)
-    return cases
-
-
-def _verified(
-    project: Project,
-    contents: Mapping[Path, bytes],
-    chosen: Container[str],
-    status: str,
-    hashes: Mapping[str, str],
-) -> list[Case]:
-    """Read the edited files, and return the chosen cases.
-
-    Raises ConfigError unless those have this status, and every other case is unchanged.
-    """
-    labels = {path: f"{shown_path(path, project.root)} (as it would be)" for path in contents}
-    after = cases_in(project, contents, labels)
-    for case in after:  # through a YAML anchor, an edit can change other cases
-        if case.status != status if case.id in chosen else case.hash != hashes.get(case.id):
-            raise _by_hand(case.path, f"the edit would go wrong at case '{case.id}'")
-    return [case for case in after if case.id in chosen]
-
-
-def _drafts(project: Project, names: Sequence[str]) -> list[Case]:
-    cases = {case.id: case for case in project.golden}
-    drafts = {name: case for name, case in cases.items() if case.status == "draft"}
-    chosen = []
-    for name in names:
-        if name in cases and name not in drafts:
-            raise ConfigError(f"case '{name}' is {cases[name].status}, not a draft")
-        found = [name] if name in drafts else [each for each in drafts if fits(each, name)]
-        if not found:
-            fix = suggestion(name, drafts) if drafts else "`aigate generate` writes some"
-            raise ConfigError(f"there is no draft '{name}'; {fix}")
-        chosen += found
-    return [drafts[name] for name in dict.fromkeys(chosen)]
 
 
 def read_expectations(options: Sequence[str]) -> dict[str, str]:
@@ -110,24 +56,6 @@ def read_expectations(options: Sequence[str]) -> dict[str, str]:
             raise ConfigError(f"--expect {option}: a key is given twice; give it once, with a list")
         expect |= {key: flow_text(checks, key) for key in checks}
     return expect
-
-
-def _with_status(
-    project: Project, content: bytes, drafts: list[Case], status: str, expect: Mapping[str, str]
-) -> bytes:
-    """`content` is that of the file which holds all of `drafts`."""
-    changes = {
-        draft.id: {
-            "status": status,
-            "version": draft.version if draft.version.isdecimal() else f'"{draft.version}"',
-            "reviewed": str(project.today),
-        }
-        for draft in drafts
-    }
-    try:
-        return edited(content, changes, expect)
-    except ValueError as error:
-        raise _by_hand(drafts[0].path, str(error)) from None
 
 
 def _by_hand(path: Path, why: str) -> ConfigError:
@@ -169,8 +97,8 @@ class Pending:
             yield "checks", "none yet"
 
 
-class OneByOne:
-    """Decides on drafts in turn. Each decision is saved at once, so quitting loses nothing."""
+class Approval:
+    """Decides on drafts. Each decision is saved at once, so quitting loses nothing."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
@@ -179,6 +107,31 @@ class OneByOne:
         self.rejected: list[Case] = []
         self._hashes = {case.id: case.hash for case in project.golden}
         self._written = cache(lambda path: written_cases(read_bytes(path)))
+
+    def approve_named(self, names: Sequence[str], expectations: Sequence[str]) -> None:
+        """Approve all of these drafts, or raise ConfigError and approve none."""
+        drafts, expect = self._named(names), read_expectations(expectations)
+        if not expect and (bare := [draft for draft in drafts if not draft.checks]):
+            place = f"{shown_path(bare[0].path, self.project.root)}:{bare[0].line}"
+            raise ConfigError(
+                f"{place}: no expectation in {listed([draft.id for draft in bare])}; add a check "
+                "under expect, or give one here, such as --expect 'contains: 30 days'"
+            )
+        contents = {path: read_bytes(path) for path in dict.fromkeys(each.path for each in drafts)}
+        self.approved += self._save(contents, drafts, "approved", expect)
+
+    def _named(self, names: Sequence[str]) -> list[Case]:
+        statuses = {case.id: case.status for case in self.project.golden}
+        drafts, chosen = {case.id: case for case in self.drafts}, list[str]()
+        for name in names:
+            if name in statuses and name not in drafts:
+                raise ConfigError(f"case '{name}' is {statuses[name]}, not a draft")
+            found = [name] if name in drafts else [each for each in drafts if fits(each, name)]
+            if not found:
+                fix = suggestion(name, drafts) if drafts else "`aigate generate` writes some"
+                raise ConfigError(f"there is no draft '{name}'; {fix}")
+            chosen += found
+        return [drafts[name] for name in dict.fromkeys(chosen)]
 
     def open(self, case: Case) -> Pending:
         # A case from a URL may have no file.
@@ -206,30 +159,61 @@ class OneByOne:
         self._change(draft, checks)
 
     def _change(self, draft: Pending, checks: dict[str, str]) -> None:
-        contents = {draft.case.path: self._content(draft.case, checks)}
-        [draft.case] = _verified(self.project, contents, {draft.case.id}, "draft", self._hashes)
+        [draft.case] = self._verified(self._file(draft.case, checks), {draft.case.id}, "draft")
         draft.checks, draft.is_changed = checks, True
 
     def approve(self, draft: Pending) -> None:
         if not draft.case.checks:
             raise ConfigError("it has no check; add one first")
-        self.approved += self._save(draft, "approved")
+        self.approved += self._decide(draft, "approved")
 
     def reject(self, draft: Pending) -> None:
         """It stays in its file as retired, so that it is not generated again."""
-        self.rejected += self._save(draft, "retired")
+        self.rejected += self._decide(draft, "retired")
 
-    def _save(self, draft: Pending, status: str) -> list[Case]:
-        case = draft.case
-        content = self._content(case, draft.checks) if draft.is_changed else read_bytes(case.path)
-        contents = {case.path: _with_status(self.project, content, [case], status, {})}
-        cases = _verified(self.project, contents, {case.id}, status, self._hashes)
-        save(contents)
+    def _decide(self, draft: Pending, status: str) -> list[Case]:
+        contents = self._file(draft.case, draft.checks if draft.is_changed else None)
+        return self._save(contents, [draft.case], status, {})
+
+    def _file(self, case: Case, checks: Mapping[str, str] | None) -> Files:
+        """The case's file as it is now, with these checks in place of the case's own, if any."""
+        try:
+            content = read_bytes(case.path)
+            return {case.path: content if checks is None else with_checks(content, case.id, checks)}
+        except (ValueError, yaml.YAMLError) as error:
+            raise ConfigError(f"{case.path.name}: {error}; edit the file yourself") from None
+
+    def _save(
+        self, files: Files, drafts: list[Case], status: str, expect: Mapping[str, str]
+    ) -> list[Case]:
+        """Give the drafts in these files this status, and add `expect` to them."""
+        changes = {
+            draft.id: {
+                "status": status,
+                "version": draft.version if draft.version.isdecimal() else f'"{draft.version}"',
+                "reviewed": str(self.project.today),
+            }
+            for draft in drafts
+        }
+        for path, content in files.items():
+            try:
+                files[path] = edited(content, changes, expect)
+            except ValueError as error:
+                raise _by_hand(path, str(error)) from None
+        cases = self._verified(files, changes, status)
+        save(files)
         self._hashes |= {case.id: case.hash for case in cases}
         return cases
 
-    def _content(self, case: Case, checks: Mapping[str, str]) -> bytes:
-        try:
-            return with_checks(read_bytes(case.path), case.id, checks)
-        except (ValueError, yaml.YAMLError) as error:
-            raise ConfigError(f"{case.path.name}: {error}; edit the file yourself") from None
+    def _verified(self, files: Files, chosen: Container[str], status: str) -> list[Case]:
+        """Read the edited files, and return the chosen cases.
+
+        Raises ConfigError unless those have this status, and every other case is unchanged.
+        """
+        labels = {path: f"{shown_path(path, self.project.root)} (as it would be)" for path in files}
+        after = cases_in(self.project, files, labels)
+        for case in after:  # through a YAML anchor, an edit can change other cases
+            is_unchanged = case.hash == self._hashes.get(case.id)
+            if not (case.status == status if case.id in chosen else is_unchanged):
+                raise _by_hand(case.path, f"the edit would go wrong at case '{case.id}'")
+        return [case for case in after if case.id in chosen]

@@ -20,13 +20,7 @@ from pytest_aigate.run.loading import Project
 from pytest_aigate.tools.yaml_edit import without_cases, written_cases
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.files import numbered_lines, read_bytes
-from pytest_aigate.workbench.drafts.writing import (
-    cases_in,
-    drafts_folder,
-    save,
-    unused_path,
-    waiting_replies,
-)
+from pytest_aigate.workbench.drafts import writing
 
 _APPROVED_FOLDER = "approved"
 
@@ -39,9 +33,9 @@ def move_approved(project: Project) -> tuple[dict[str, Path], list[str]]:
     moved: dict[str, Path] = {}
     problems = []
     approved_so_far = {case.id for case in project.golden if case.active}
-    files = case_files(drafts_folder(project).parent)
+    files = case_files(writing.drafts_folder(project).parent)
     for path, content in read_files(filter(unapproved.is_hidden_from_git, files)):
-        cases = cases_in(project, {path: content})
+        cases = writing.cases_in(project, {path: content})
         approved = {case.id for case in cases if case.active}
         if not approved:
             continue
@@ -63,16 +57,16 @@ def _move_cases(project: Project, path: Path, content: bytes, cases: list[Case])
     """Returns the file of the approved cases. Raises ValueError if any case would change."""
     approved = {case.id for case in cases if case.active}
     others = {case.id for case in cases} - approved
-    folder = drafts_folder(project)
+    folder = writing.drafts_folder(project)
     if unapproved.is_in_the_folder(path):
-        public, hidden = unused_path(folder.with_name(_APPROVED_FOLDER), path.stem), path
+        public, hidden = writing.unused_path(folder.with_name(_APPROVED_FOLDER), path.stem), path
     else:
-        public, hidden = path, unused_path(folder, path.stem)
+        public, hidden = path, writing.unused_path(folder, path.stem)
     parts = {public: without_cases(content, others) if others else content}
     if others:
         parts[hidden] = without_cases(content, approved)
     try:
-        after = cases_in(project, parts)
+        after = writing.cases_in(project, parts)
     except ConfigError as error:  # an alias, or a path under `files`, no longer leads anywhere
         raise ValueError from error
     if _essence(after) != _essence(cases):
@@ -80,7 +74,7 @@ def _move_cases(project: Project, path: Path, content: bytes, cases: list[Case])
     if others:
         unapproved.make_folder(folder)
     # The new file is written first, so that an error on the way loses no case.
-    save(dict(sorted(parts.items(), key=lambda part: part[0] == path)))
+    writing.save(dict(sorted(parts.items(), key=lambda part: part[0] == path)))
     if path not in parts:
         path.unlink()
     unapproved.show_to_git(path)
@@ -98,7 +92,7 @@ def _recordings_of(content: bytes, case_ids: Container[str]) -> set[str]:
 
 
 def _move_replies(project: Project, recording: Path, approved: Container[str]) -> None:
-    waiting = waiting_replies(project, recording)
+    waiting = writing.waiting_replies(project, recording)
     # Version 0.2.0 kept the replies of drafts in the recording itself, or in a file beside it.
     for source in (recording, recording.with_stem(f"{recording.stem}.drafts"), waiting):
         if not (source.exists() and unapproved.is_hidden_from_git(source)):
@@ -110,7 +104,7 @@ def _move_replies(project: Project, recording: Path, approved: Container[str]) -
         if source != recording:
             add_to_recording(recording, public)
         if staying := {recording: public, waiting: hidden}.get(source):
-            save({source: b"".join(staying.values())})
+            writing.save({source: b"".join(staying.values())})
         else:
             source.unlink()
         unapproved.show_to_git(source)

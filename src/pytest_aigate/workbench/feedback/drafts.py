@@ -48,9 +48,7 @@ class Draft:
 
     @classmethod
     def of(cls, event: Event, default_kind: str, privacy: Privacy) -> Draft:
-        masker = Masker(privacy)
-        masker.learn(event.logged)
-        mask = masker.mask
+        mask = Masker(privacy, event.logged).mask
         given, context = mask(event.input), mask(event.context)
         reply = mask(logged_reply(event))
         kind = snake_case(mask(event.type or ""))[:40] or default_kind

@@ -23,7 +23,7 @@ from pytest_aigate.replies import chat
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.models import Record
 from pytest_aigate.util.text import counted, listed, suggestion
-from pytest_aigate.util.validation import dotted, flaws
+from pytest_aigate.util.validation import flaws
 from pytest_aigate.workbench import spreadsheets
 from pytest_aigate.workbench.reading.cells import as_chat, items_in, structure
 from pytest_aigate.workbench.reading.decoding import Decoder, suffix_of
@@ -267,8 +267,7 @@ class EventReader:
         try:
             return Event.model_validate(fields | {"place": place, "logged": logged})
         except ValidationError as error:
-            problems = (f"{dotted(flaw.path)}: {flaw.message}" for flaw in flaws(error, fields))
-            raise ValueError("; ".join(problems)) from None
+            raise ValueError("; ".join(map(str, flaws(error, fields)))) from None
 
     def _tidy(self, fields: dict[str, Any], place: str) -> None:
         """Other tools use some of our names for something else. That spoils no line."""

@@ -47,17 +47,13 @@ _TOLD_SECRET = re.compile(
 class Masker:
     """Masks one event. Each value keeps one placeholder throughout it, which no other shares."""
 
-    def __init__(self, privacy: Privacy) -> None:
+    def __init__(self, privacy: Privacy, logged: Any = None) -> None:
+        """What a field of `logged` gives away, such as `first_name`, is masked in all text."""
         self._privacy = privacy
         self._placeholders: dict[str, dict[str, str]] = {}
         self._named: dict[str, str] = {}
         """The kind of each value that a field's name has given away."""
-
-    def learn(self, value: Any) -> None:
-        """Note the values of personal fields, such as `first_name`, to mask them in all text
-        too.
-        """
-        for kind, text in _personal_fields(value, "", 0):
+        for kind, text in _personal_fields(logged, "", 0):
             if len(text) >= (6 if kind == "secret" else 2) and len(self._named) < _MOST_NAMED:
                 self._named[text] = kind
 

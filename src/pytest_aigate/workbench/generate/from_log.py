@@ -31,6 +31,7 @@ _REPLIES_TO_COMPARE = 300
 def drafts_from_log(
     project: Project, writer: DraftWriter, files: Sequence[Path], reader: EventReader, count: int
 ) -> Generated:
+
     questions = read_questions(files, reader, project.privacy)
     known = {tuple(words_in(question_text(case.input))) for case in writer.golden}
     new = [i for i, each in enumerate(questions) if tuple(words_in(each.text)) not in known]

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel, to_snake
 
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.validation import dotted, flaws
+from pytest_aigate.util.validation import flaws
 from pytest_aigate.workbench.importers.found import Found, Test, answer_checks
 from pytest_aigate.workbench.reading.decoding import Decoder
 from pytest_aigate.workbench.reading.documents import Entry, read_documents
@@ -122,16 +122,14 @@ def conversations_in(document: Entry) -> list[Entry]:
 
 
 def read(conversations: Sequence[Entry], path: Path, check: str | None, decoder: Decoder) -> Found:
-    found = Found(SOURCE)
+    found = Found(str(path), SOURCE)
     criteria = _criteria(path.with_name("test_config.json"), found, decoder)
     for entry in conversations:
         try:
             written = _Conversation.model_validate(entry.value)
         except ValidationError as error:
-            problems = flaws(error, entry.value)
-            raise ConfigError(
-                *(f"{entry.place}: {dotted(each.path)}: {each.message}" for each in problems)
-            ) from None
+            problems = (f"{entry.place}: {flaw}" for flaw in flaws(error, entry.value))
+            raise ConfigError(*problems) from None
         found.tests.append(_test(written, entry.place, criteria, check))
     return found
 

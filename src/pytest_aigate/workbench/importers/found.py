@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -35,8 +37,26 @@ class Remark:
 
 
 @dataclass(slots=True)
-class Test:
+class _Remarked:
+    """Something in a source, with what the user should know about its import."""
+
     place: str
+    remarks: list[Remark] = field(default_factory=list, kw_only=True)
+
+    def remark(self, kind: Kind, what: str, why: object, place: str = "") -> None:
+        self.remarks.append(Remark(kind, what, place or self.place, str(why)))
+
+    @contextmanager
+    def trying(self, what: str, place: str = "") -> Iterator[None]:
+        """If this block raises CannotImport, list `what` as not imported, and go on."""
+        try:
+            yield
+        except CannotImport as why:
+            self.remark("not_imported", what, why, place)
+
+
+@dataclass(slots=True)
+class Test(_Remarked):
     id: str = ""
     """The id that the source gives, which is kept as it is."""
     name: str = ""
@@ -58,10 +78,6 @@ class Test:
     """The source's own answer, as a row of a recording."""
     needs_a_person: bool = False
     """Its checks or input would not mean what they did, so it is written as a draft."""
-    remarks: list[Remark] = field(default_factory=list)
-
-    def remark(self, kind: Kind, what: str, why: object, place: str = "") -> None:
-        self.remarks.append(Remark(kind, what, place or self.place, str(why)))
 
     def hold_back(self, what: str, why: object, place: str = "") -> None:
         self.needs_a_person = True
@@ -69,16 +85,13 @@ class Test:
 
 
 @dataclass
-class Found:
+class Found(_Remarked):
+    """A whole source. Its own remarks are those that are not about any one test."""
+
     source: str
     """The name of the format."""
     tests: list[Test] = field(default_factory=list)
-    remarks: list[Remark] = field(default_factory=list)
-    """The remarks that are not about any one test."""
     releases: dict[str, dict[str, Any]] = field(default_factory=dict)
-
-    def remark(self, kind: Kind, what: str, why: object, place: str) -> None:
-        self.remarks.append(Remark(kind, what, place, str(why)))
 
 
 def slug(text: str, longest: int = 48) -> str:

@@ -28,7 +28,6 @@ from pytest_aigate.util.text import as_text, clip, counted, digest, encodable, l
 from pytest_aigate.workbench.drafts.writing import cases_in, require_a_case_file, require_new, save
 from pytest_aigate.workbench.importers.found import Found, Kind, Test, slug
 from pytest_aigate.workbench.importers.sources import ImportOptions, read_source
-from pytest_aigate.workbench.reading.decoding import Decoder
 from pytest_aigate.workbench.reading.documents import shown
 
 _MEANING = {"input", "turns", "turn_expects", "expect", "keys", "recorded"}
@@ -226,8 +225,7 @@ def import_file(
         raise ConfigError(f"--out: {out} is the source itself; choose another file")
 
     expects = ExpectReader(project.extensions.evaluators)
-    decoder = Decoder(options.encoding)
-    found = read_source(path, options, expects.keys, decoder)
+    found = read_source(path, options, expects.keys)
     if not found.tests:
         causes = (f"{each.place}: {each.type}: {each.why}" for each in found.remarks)
         raise ConfigError(f"{path} holds no test that can be read", *causes)
@@ -250,7 +248,7 @@ def import_file(
         found.remark("note", "--out", f"a run reads only the cases in {shown(golden)}", shown(out))
     return Imported(
         source=found.source,
-        encodings=list(decoder.told()),
+        encodings=list(options.decoder.told()),
         out=shown(out),
         cases=len(cases),
         drafts=sum(case.status == "draft" for case in cases),

@@ -114,12 +114,9 @@ class Columns:
 
 
 class Records:
-    def __init__(
-        self, source: str, columns: Columns, checks: Collection[str], header_place: str
-    ) -> None:
-        self.found = Found(source)
-        self._columns, self._place = columns, header_place
-        self._is_nested = source in (nested.LANGSMITH, nested.LANGFUSE)
+    def __init__(self, found: Found, columns: Columns, checks: Collection[str]) -> None:
+        self.found, self._columns = found, columns
+        self._is_nested = found.source in (nested.LANGSMITH, nested.LANGFUSE)
         self._checks = [name for name in columns.of if name in checks and name != "status"]
 
     @property
@@ -135,11 +132,11 @@ class Records:
             unused = []
         if not unused or any(self._holds_an_answer(column, records) for column in unused):
             raise ConfigError(
-                f"{self._place}: no column is named input or question; say which of "
+                f"{self.found.place}: no column is named input or question; say which of "
                 f"{listed([*self._columns.unused, *self._used], 20)} it is: --column input=NAME"
             )
         of["input"], self._columns.unused = unused, []
-        self.found.remark("note", "input", f"taken from {listed(unused, 20)}", self._place)
+        self.found.remark("note", "input", f"taken from {listed(unused, 20)}")
 
     def _holds_an_answer(self, column: str, records: Sequence[Record]) -> bool:
         cells = (structure(values.get(column)) for _, values in records)
@@ -154,7 +151,7 @@ class Records:
         if check is None and any(answers):
             check = self._usual_check(answers)
             why = f"the file names no check, so answers are compared by {check}; see --check"
-            self.found.remark("note", self._columns.of["expected"][0], why, self._place)
+            self.found.remark("note", self._columns.of["expected"][0], why)
         for (place, values), expected in zip(records, answers, strict=True):
             test = self._test(place, values)
             each = structure(self._get(values, "expected"))
@@ -174,7 +171,7 @@ class Records:
         kept = {column for test in self.found.tests for column in test.provenance}
         if unused := [column for column in self._columns.unused if column in kept]:
             why = "kept under provenance, where no release or check reads it; see --column"
-            self.found.remark("note", listed(unused, 20), why, self._place)
+            self.found.remark("note", listed(unused, 20), why)
         return self.found
 
     def _usual_check(self, answers: list[list[str]]) -> str:

@@ -24,17 +24,15 @@ _PROMPTFOO_COLUMNS = ("__expected", "__description", "__metadata", "__providerou
 
 @dataclass(frozen=True)
 class ImportOptions:
-    source: str | None = None
-    columns: Sequence[tuple[str, str]] = ()
+    source: str | None
+    columns: Sequence[tuple[str, str]]
     """A field, and the heading of the column that feeds it."""
-    check: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None
+    check: str | None
+    sheet: str | None
+    decoder: Decoder
 
 
-def read_source(
-    path: Path, options: ImportOptions, checks: Collection[str], decoder: Decoder
-) -> Found:
+def read_source(path: Path, options: ImportOptions, checks: Collection[str]) -> Found:
     """`checks` are the keys of `expect`."""
     suffixes = (*spreadsheets.SUFFIXES, *documents.SUFFIXES)
     if suffix_of(path) not in suffixes:
@@ -42,18 +40,18 @@ def read_source(
     if options.sheet and not path.suffix.lower().startswith(".xls"):
         raise ConfigError(f"--sheet: {path} is not a workbook; remove the option")
     if suffix_of(path) in spreadsheets.SUFFIXES:
-        return _read_table(path, options, checks, decoder)
-    read = documents.read_documents(path, decoder)
+        return _read_table(path, options, checks)
+    read = documents.read_documents(path, options.decoder)
     conversations = [each for document in read for each in adk.conversations_in(document)]
     if options.source == adk.SOURCE or (conversations and not options.source):
         if options.columns:
             raise ConfigError("an ADK file has no columns; remove --column")
-        return adk.read(conversations, path, options.check, decoder)
+        return adk.read(conversations, path, options.check, options.decoder)
     named = [plain_name(heading.partition(".")[0]) for _, heading in options.columns]
     entries = [_flat(entry) for document in read for entry in rows_in(document, named)]
     keys = [key for each in entries if isinstance(each.value, dict) for key in each.value]
     if _is_promptfoo(options, not (CONFIG_KEYS | TEST_KEYS).isdisjoint(keys)):
-        return Suite(path, decoder).read(read)
+        return Suite(path, options.decoder).read(read)
     if "cases" in keys or "expect" in keys:
         raise ConfigError(f"{path}: these are golden cases already; copy the file as it is")
     rows: list[records.Record] = []
@@ -80,18 +78,16 @@ def _is_promptfoo(options: ImportOptions, looks_like_it: bool) -> bool:
     return is_promptfoo
 
 
-def _read_table(
-    path: Path, options: ImportOptions, checks: Collection[str], decoder: Decoder
-) -> Found:
+def _read_table(path: Path, options: ImportOptions, checks: Collection[str]) -> Found:
     known = [alias for aliases in records.FIELDS.values() for alias in aliases]
     known += [*cells.HEADINGS, *checks, *(heading for _, heading in options.columns)]
     table = spreadsheets.read_table(
-        path, known, sheet=options.sheet, as_typed=True, decoder=decoder
+        path, known, sheet=options.sheet, as_typed=True, decoder=options.decoder
     )
     table, trimmed = spreadsheets.without_trimmings(table)
     name = shown(path)
     if _is_promptfoo(options, any(each.startswith(_PROMPTFOO_COLUMNS) for each in table.headings)):
-        found = Suite(path, decoder).read_table(table, path)
+        found = Suite(path, options.decoder).read_table(table, path)
     else:
         rows = [(each.place, each.value) for each in table_rows(table, path, name)]
         found = _read_records(rows, f"{name}:{table.line}", options, checks)
@@ -107,7 +103,7 @@ def _read_records(
 ) -> Found:
     source = options.source or records.source_of(records.columns_of(rows))
     if not rows:
-        return Found(source)
+        return Found(place, source)
     asked = [(column_name(name), column_name(heading)) for name, heading in options.columns]
     named, check = [column for _, column in asked], options.check
     if any("." in column for column in named):
@@ -120,7 +116,7 @@ def _read_records(
     columns = records.Columns.choose(rows, asked, checks)
     if options.check and "expected" not in columns.of:
         raise ConfigError("--check: no column holds the answer; add --column expected=NAME")
-    found = records.Records(source, columns, checks, place).read(rows, check)
+    found = records.Records(Found(place, source), columns, checks).read(rows, check)
     if layout and layout.note:
-        found.remark("note", "expected", layout.note, place)
+        found.remark("note", "expected", layout.note)
     return found

@@ -70,18 +70,6 @@ class Traffic:
     def has_replies(self) -> bool:
         return any(request.replies for request in self.requests.values())
 
-    def with_unanswered_traces(self) -> Traffic:
-        """Add the traces with no answer: a call that crashed may have run a forbidden tool."""
-        every = {each.event.place: each for each in self.unanswered} | self.requests
-        added = {
-            place: replace(each, replies=[each.spans_only])
-            for place, each in every.items()
-            if each.spans_only
-        }
-        answered = {place: each for place, each in every.items() if each.replies} | added
-        left_out = [each for place, each in every.items() if place not in answered]
-        return Traffic(answered, left_out, len(added), self.invalid) if added else self
-
 
 def read_traffic(
     reader: EventReader, events: Iterable[Event], sample: int | None, seed: int, *, folds: bool
@@ -154,10 +142,21 @@ class LoggedRelease(StoredRelease[ReleaseSettings]):
 
 
 def with_all_that_can_be_checked(traffic: Traffic, expect: Expect) -> Traffic:
-    """Add the traces that hold no answer, if checks on tools or documents can still use them."""
+    """Add the traces that hold no answer, if checks on tools or documents can still use them.
+
+    A call that crashed may have run a forbidden tool.
+    """
     need_no_answer = [check.evaluator.component in ("tool", "retrieval") for check in expect.checks]
     is_enough = any(need_no_answer) if traffic.has_replies else all(need_no_answer)
-    return traffic.with_unanswered_traces() if is_enough else traffic
+    every = {each.event.place: each for each in traffic.unanswered} | traffic.requests
+    added = {
+        place: replace(each, replies=[each.spans_only])
+        for place, each in every.items()
+        if is_enough and each.spans_only
+    }
+    answered = {place: each for place, each in every.items() if each.replies} | added
+    left_out = [each for place, each in every.items() if place not in answered]
+    return Traffic(answered, left_out, len(added), traffic.invalid) if added else traffic
 
 
 def _require_replies_to_most(traffic: Traffic) -> None:
@@ -184,9 +183,7 @@ class _PersonalData:
     @contextmanager
     def knowing(self, *values: object) -> Iterator[None]:
         """Inside this block, the personal fields among these values are masked in all text."""
-        masker = Masker(self._shapes_only)
-        masker.learn(list(values))
-        token = self._current.set(masker)
+        token = self._current.set(Masker(self._shapes_only, list(values)))
         try:
             yield
         finally:
@@ -247,14 +244,12 @@ class LoggedCases:
                 "a replay does not wait for a judge's batch, since users' text would be kept on "
                 "disk meanwhile; use a --profile with judge = { batch = false }"
             )
-        if traffic.invalid:
-            self._unchecked.append(f"{counted(traffic.invalid, 'invalid line')} of the log")
-        if traffic.unanswered:
-            requests = counted(len(traffic.unanswered), "request")
-            self._unchecked.append(f"{requests} with no logged reply")
-        if traffic.unrecorded_answers:
-            answers = counted(traffic.unrecorded_answers, "answer")
-            self._unchecked.append(f"{answers} that the traces do not hold")
+        left_out = (
+            (traffic.invalid, "invalid line", "of the log"),
+            (len(traffic.unanswered), "request", "with no logged reply"),
+            (traffic.unrecorded_answers, "answer", "that the traces do not hold"),
+        )
+        self._unchecked += [f"{counted(n, noun)} {which}" for n, noun, which in left_out if n]
 
     def _case(self, request: Request, expect: Expect, checks: str, log: Path) -> Case:
         event = request.event
@@ -319,16 +314,13 @@ class LoggedCases:
             return None
         if metric == CASES or metric.name == "consistency":
             return "it is about the golden set"
-        if metric.relative and kind == "regression" and (of_a_slice or self._has_few_requests):
+        has_few_requests = len(self._traffic.requests) < FEWEST_PAIRS
+        if metric.relative and kind == "regression" and (of_a_slice or has_few_requests):
             return f"it needs {FEWEST_PAIRS} requests, and is tested only over all of them"
         needs_the_log = kind == "regression" or not self._is_shadow
         if needs_the_log and metric.source in self._figures_not_logged:
             return f"the log does not give {metric.source} for every reply"
         return None
-
-    @property
-    def _has_few_requests(self) -> bool:
-        return len(self._traffic.requests) < FEWEST_PAIRS
 
     @cached_property
     def _figures_not_logged(self) -> set[str]:

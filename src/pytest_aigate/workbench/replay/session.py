@@ -88,8 +88,7 @@ def _failure_event(request: Request, result: CaseResult, privacy: Privacy) -> by
     problems = [f"{c.check}: {c.message}" for c in trial.checks if c.outcome == "failed"]
     if not (problems := problems or ([trial.error] if trial.error else [])):
         return None
-    event, masker = request.event, Masker(privacy)
-    masker.learn(event.logged)
+    event = request.event
     fields = {
         "type": "failed_check",
         "id": event.id or event.place,
@@ -103,7 +102,7 @@ def _failure_event(request: Request, result: CaseResult, privacy: Privacy) -> by
     fields = {key: value for key, value in fields.items() if value}
     for reply in request.replies[:1]:
         fields |= reply.model_dump(mode="json", include=_OF_THE_REPLY, exclude_none=True)
-    return encodable(f"{quoted(masker.mask(fields))}\n").encode()
+    return encodable(f"{quoted(Masker(privacy, event.logged).mask(fields))}\n").encode()
 
 
 def write_failures(failures: Sequence[bytes], journal: Path, out: Path | None) -> list[str]:

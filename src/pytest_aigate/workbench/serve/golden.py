@@ -14,8 +14,8 @@ from pytest_aigate.store.journal import open_journal
 from pytest_aigate.store.runs import ending, journals
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.text import counted, printable, quoted
-from pytest_aigate.workbench.audit import Audit, StrengthAudit, weakness
-from pytest_aigate.workbench.drafts.approving import OneByOne
+from pytest_aigate.workbench.audit import Audit, Auditor, weakness
+from pytest_aigate.workbench.drafts.approving import Approval
 from pytest_aigate.workbench.drafts.moving import move_approved
 from pytest_aigate.workbench.probing.checker import with_rules_alone
 from pytest_aigate.workbench.serve.catalog import EVERY_CASE, Catalog
@@ -31,7 +31,7 @@ class GoldenCases:
         self._catalog, self._root = catalog, catalog.config.parent
         self._deciding, self._auditing = threading.Lock(), threading.Lock()
         # The page asks every few seconds, so these are kept until the project changes.
-        self._reader = lru_cache(1)(lambda _changed_at: OneByOne(self._load()))
+        self._reader = lru_cache(1)(lambda _changed_at: Approval(self._load()))
         self._audit = lru_cache(1)(self._damage)
 
     def _load(self) -> Project:
@@ -82,19 +82,19 @@ class GoldenCases:
 
     def _damage(self, journal: Path, _changed_at: object) -> Audit:
         """No judge is asked, so looking at the page costs nothing."""
-        project, audit = self._load(), Audit()
+        project = self._load()
         shown_under = self._catalog.project_to_show(open_journal(journal)[0])
         project.privacy.hides_text |= shown_under.privacy.hides_text
         project.prepare(list(map(with_rules_alone, project.cases)))
         with project.open_run() as calls:
-            strength = StrengthAudit(project, calls, audit, judged=False)
-            strength.read(journal)
-            strength.damage(show_text=False, step=lambda: None)
-        return audit
+            auditor = Auditor(project, calls, judged=False, show_text=False)
+            auditor.read(journal)
+            auditor.damage(step=lambda: None)
+        return auditor.audit
 
     def decide(self, request: DraftDecision) -> None:
         with self._deciding:
-            session = OneByOne(project := self._load())
+            session = Approval(project := self._load())
             case = next((each for each in session.drafts if each.id == request.case), None)
             if case is None or case.hash != request.hash:
                 raise Refusal(409, "this draft has been decided or edited meanwhile; read it again")
@@ -109,7 +109,7 @@ class GoldenCases:
             log.info("%s", line)
 
 
-def _decide(session: OneByOne, case: Case, request: DraftDecision) -> None:
+def _decide(session: Approval, case: Case, request: DraftDecision) -> None:
     """A request can add only words to look for, since other checks read files or run code."""
     draft, lock = session.open(case), session.project.lock_file
     if request.outcome == "reject":

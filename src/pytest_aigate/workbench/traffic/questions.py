@@ -75,10 +75,8 @@ def read_questions(files: Sequence[Path], reader: EventReader, privacy: Privacy)
     chosen = {line.place: line for line in lines.values()}
     again = EventReader(reader.paths, True, reader.settings, reader.decoder)
     for event in again.events_of(*files, only=chosen):
-        masker = Masker(privacy)
-        masker.learn(event.logged)
         try:
-            text = question_text(masker.mask(event.input))
+            text = question_text(Masker(privacy, event.logged).mask(event.input))
         except ValueError as error:
             reader.reject(event.place, error)
         else:

@@ -127,7 +127,7 @@ class Converter:
     def add(self, entry: Entry) -> None:
         fields = entry.value if isinstance(entry.value, dict) else {}
         name = str(fields.get("type", "assertion"))
-        try:
+        with self._test.trying(name, entry.place):
             if fields.get("weight") == 0:
                 raise CannotImport("with weight 0 it could never fail a test")
             if name == "assert-set":
@@ -140,8 +140,6 @@ class Converter:
             assertion = _Assertion(kind, negated, self._value(fields.get("value")), fields, entry)
             if difference := conversion(self, assertion):
                 self._test.remark("approximate", name, difference, entry.place)
-        except CannotImport as why:
-            self._test.remark("not_imported", name, why, entry.place)
 
     def _transforms(self, fields: Mapping[str, Any]) -> list[Any]:
         """The transforms that apply to an assertion, in the order in which they change the

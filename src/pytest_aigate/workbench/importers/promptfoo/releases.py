@@ -180,19 +180,16 @@ def suggest(config: Entry, files: Files, found: Found) -> Sent:
     providers, prompts, texts = [], [], [each.value for each in providers_of(config)]
     before = len(found.remarks)
     for entry in providers_of(config):
-        try:
+        with found.trying("provider", entry.place):
             providers.append(_provider(entry, files, found))
-        except CannotImport as why:
-            found.remark("not_imported", "provider", why, entry.place)
     written = config.at("prompts")
     if isinstance(written.value, dict):  # each prompt with its label
         written = written._replace(value=list(written.value))
     for entry in written.each():
-        try:
+        with found.trying("prompt", entry.place):
             texts += (read := list(_prompts(entry.value, files)))
             prompts += [entry._replace(value=_parsed(each)) for each in read]
-        except CannotImport as why:
-            found.remark("not_imported", "prompt", why, entry.place)
+
     lost = [each for each in found.remarks[before:] if each.kind == "not_imported"]
     is_complete = bool(prompts) and not lost
     if len(providers) * len(prompts) > _MOST_RELEASES:
@@ -203,10 +200,8 @@ def suggest(config: Entry, files: Files, found: Found) -> Sent:
     for provider, (position, prompt) in product(providers, enumerate(prompts, 1)):
         name = slug(provider.name) + (f"-prompt-{position}" if len(prompts) > 1 else "")
         name += f"-{len(found.releases) + 1}" if name in found.releases else ""
-        try:
+        with found.trying("prompt", prompt.place):
             found.releases[name] = provider.release(prompt.value)
-        except CannotImport as why:
-            found.remark("not_imported", "prompt", why, prompt.place)
     inside_braces = " ".join(re.findall(r"\{[{%][^{}]*", quoted(texts)))
     return Sent(frozenset(re.findall(r"\w+", inside_braces)), is_complete)
 
@@ -226,7 +221,7 @@ def _provider(entry: Entry, files: Files, found: Found) -> _Provider:
         raise CannotImport(f"'{kind}' is not a chat completions endpoint; {_BY_HAND}")
     release: dict[str, Any] = {"kind": "openai", "model": known[2]} | _SERVERS.get(known[1], {})
     for key, value in settings.items():
-        try:
+        with found.trying(f"provider config.{key}", entry.place):
             if key not in _SETTINGS and key not in _PARAMS:
                 raise CannotImport("the suggested release is without it")
             value = files.expected(value) if is_file(value) else value
@@ -234,8 +229,7 @@ def _provider(entry: Entry, files: Files, found: Found) -> _Provider:
                 raise CannotImport("it is not a plain value; write it into the release")
             holder = release if key in _SETTINGS else release.setdefault("params", {})
             holder[_SETTINGS.get(key, key)] = value
-        except CannotImport as why:
-            found.remark("not_imported", f"provider config.{key}", why, entry.place)
+
     return _Provider(known[2], lambda prompt: release | _messages(prompt))
 
 

@@ -127,7 +127,7 @@ def _content(value: Any, files: Files) -> Any:
 
 class Suite:
     def __init__(self, path: Path, decoder: Decoder) -> None:
-        self.found = Found("promptfoo")
+        self.found = Found(str(path), "promptfoo")
         self._files = Files(path, decoder)
         self._root: Entry | None = None
         self._defaults: list[Entry] = []
