@@ -14,6 +14,8 @@ from pydantic import BeforeValidator, Field
 from pytest_aigate.calls.termination import end_command, running_groups, starting_a_command
 from pytest_aigate.util.command_lines import split_command
 
+PORT = "{{port}}"
+"""Stands for the port in the command, address and variables of a service."""
 _KEPT_STDERR_BYTES = 64 * 1024
 
 

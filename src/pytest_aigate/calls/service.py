@@ -23,6 +23,7 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from pytest_aigate.calls import keeper
+from pytest_aigate.calls.processes import PORT
 from pytest_aigate.calls.resources import Resources
 from pytest_aigate.calls.termination import kill_group
 from pytest_aigate.guest.threads import in_thread
@@ -32,7 +33,6 @@ from pytest_aigate.util.errors import ApplicationError, CallError, ConfigError, 
 from pytest_aigate.util.files import claim, make_state_folder, write_whole
 from pytest_aigate.util.text import digest, printable
 
-PORT = "{{port}}"
 _POLL_S = 0.02
 _TIME_TO_NOTICE_S, _TIME_TO_END_S = 0.5, 4.0
 _ENDED = "its service ended"

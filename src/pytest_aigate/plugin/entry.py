@@ -178,19 +178,26 @@ class _FewerCollections:
     """
 
     def __init__(self, config: pytest.Config) -> None:
-        self._usual = gc.get_threshold()
+        self._usual, self._has_only_cases = gc.get_threshold(), False
         config.add_cleanup(lambda: gc.set_threshold(*self._usual))
+        config.add_cleanup(gc.unfreeze)
         if self._usual[0]:  # 0 turns the collector off
             gc.set_threshold(*_RARELY)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         from pytest_aigate.plugin.collection import CaseItem
 
-        if all(isinstance(item, CaseItem) for item in session.items):
-            # Python would search it all several times more as it exits, after pytest has ended.
-            atexit.register(gc.freeze)
-        else:  # pytest finds some faults of plain tests, such as a file left open, in their garbage
+        # pytest finds some faults of plain tests, such as a file left open, in their garbage.
+        self._has_only_cases = all(isinstance(item, CaseItem) for item in session.items)
+        if not self._has_only_cases:
             gc.set_threshold(*self._usual)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        """pytest would search it all several times more as it ends, and so would Python."""
+        if self._has_only_cases:
+            gc.freeze()
+            atexit.register(gc.freeze)
 
 
 def _is_wanted(config: Path, golden: Path | None, targets: list[Path]) -> bool:

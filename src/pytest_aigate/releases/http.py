@@ -7,15 +7,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from pytest_aigate.calls.files.attachment import Attachment, FileRefused
 from pytest_aigate.calls.http_errors import status_error
-from pytest_aigate.calls.processes import Argv
-from pytest_aigate.calls.service import PORT, Launch, Service
+from pytest_aigate.calls.processes import PORT, Argv
 from pytest_aigate.calls.settings import Url
 from pytest_aigate.calls.transport import HttpRequest, HttpResponse, LoopbackTransport
 from pytest_aigate.cases.case import Case
@@ -39,6 +38,9 @@ from pytest_aigate.replies.bodies import WEB_PAGE, parse_body
 from pytest_aigate.replies.failures import NoAnswer
 from pytest_aigate.util.errors import ApplicationError
 from pytest_aigate.util.text import as_text, suggestion
+
+if TYPE_CHECKING:
+    from pytest_aigate.calls.service import Service
 
 
 def _header_names(headers: dict[str, str]) -> dict[str, str]:
@@ -121,6 +123,8 @@ class HttpRelease(OverHttp[HttpSettings], RunsACommand[HttpSettings]):
     def open(self, cases: Sequence[Case]) -> None:
         super().open(cases)
         if self.settings.start:
+            from pytest_aigate.calls.service import Launch, Service
+
             settings, self.transport, self.starts_cold = self.settings, LoopbackTransport, True
             host = urlsplit(settings.url).hostname or ""
             wait_s = max(settings.outage_wait_s, settings.timeout_s)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from pytest_aigate.cases.case import Case
 from pytest_aigate.releases.git.repository import is_tracked
-from pytest_aigate.run.base import LoadedBase
 from pytest_aigate.run.loading import Project
 from pytest_aigate.runner.case_runner import CaseRunner
 from pytest_aigate.runner.reuse import Reuse
 from pytest_aigate.util.environment import is_ci
 from pytest_aigate.util.files import STATE_FOLDER
+
+if TYPE_CHECKING:
+    from pytest_aigate.run.base import LoadedBase
 
 
 def plan_reuse(
