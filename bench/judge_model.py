@@ -23,12 +23,12 @@ RUBRIC = "It does exactly what the request asks, and is correct."
 LONGEST_PAIR = 900
 CONFIG = """
 [run]
-concurrency = 1
+concurrency = 4
 [judge]
 model = "{model}"
 base_url = "{url}"
 params = {{ temperature = 0, max_tokens = 500 }}
-timeout_s = 300
+timeout_s = 900
 """
 
 
