@@ -13,7 +13,7 @@ from pytest_aigate.records.changes import BASE, EDITED_CASE
 from pytest_aigate.records.report import RuleResult
 from pytest_aigate.records.tracks import NO_ERROR, WHOLE_CASE
 
-_ABOUT_SINGLE_CASES = ("high_risk", "hard_check", "hard_failure", "unexcused")
+_ABOUT_SINGLE_CASES = ("high_risk", "hard_check", "hard_failure", "unexcused", "shared_data")
 
 
 def what_broke(case: CaseEvidence) -> list[str]:

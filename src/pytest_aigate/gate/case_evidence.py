@@ -59,6 +59,7 @@ class CaseEvidence:
     has_trouble: bool = False
     """Some trial of the candidate failed or erred, in whatever pair."""
     failed_controls: tuple[str, ...] = ()
+    shared_cause: str = ""
     conduct: Conduct | None = None
 
     @property
@@ -145,6 +146,7 @@ def summarise(
         memory_key=result.memory_key,
         has_trouble=has_trouble or bool(failed),
         failed_controls=tuple(result.failed_controls),
+        shared_cause=result.shared_cause,
         conduct=result.conduct,
     )
 

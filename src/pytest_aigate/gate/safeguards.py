@@ -86,6 +86,7 @@ def _breaches(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleRes
     message = "with a hard check or high risk could not be finished"
     yield from _over_cases(NO_RESULT, "ERROR", vital, message, "MISSING_CASES")
     yield from _collapse(cases)
+    yield from _shared_data([each for each in cases if each.shared_cause])
     yield from _unchecked(cases)
     yield from _silent_users(cases)
     yield from _unmeasured_run(book, cases)
@@ -147,6 +148,16 @@ def _collapse(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
             "changed, such as the model; mend that, or accept these cases"
         )
         yield from _over_cases(COLLAPSE, "NEEDS_REVIEW", fallen, message)
+
+
+def _shared_data(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
+    """A change that fills a database which both releases read breaks the baseline too."""
+    places = listed(sorted({each.shared_cause for each in cases}), 3)
+    message = (
+        f"failed on both releases, over text that this change edits at {places}; if the baseline "
+        "reads the candidate's database or index, give it one of its own"
+    )
+    yield from _over_cases("shared_data", "NEEDS_REVIEW", cases, message)
 
 
 def _unchecked(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:

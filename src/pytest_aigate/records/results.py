@@ -133,6 +133,8 @@ class CaseResult(Private):
     """How many pairs it got could depend on who won them."""
     failed_controls: list[str] = Field(default_factory=list)
     """Both releases failed it, and the baseline then failed these too, as if it were down."""
+    shared_cause: str = ""
+    """Both releases failed it, and this line of the change would explain that."""
     asked_after: str = ""
     """The case that was asked just before it, in its pairs of the stage `leak`."""
     old_forms: list[CaseResult] = Field(default_factory=list)

@@ -32,6 +32,7 @@ from pytest_aigate.util.errors import CallError
 from pytest_aigate.util.models import AnyCase, NonNegative
 
 if TYPE_CHECKING:
+    from pytest_aigate.releases.git.changed_lines import ChangedLines
     from pytest_aigate.replies.traces.sources import TakeSpans
 
 
@@ -136,6 +137,8 @@ class Release(Generic[S]):
     resources: Resources
     """What the run shares, such as its connections. It is set before `open`."""
     reply_hooks: ReplyHooks = ()
+    changed_lines: ChangedLines | None = None
+    """Those in which the working tree differs from this baseline. Asked after `open`."""
     starts_cold = False
     """Whether it is sent a first call that is not compared. Asked after `start`."""
 
@@ -254,10 +257,6 @@ class Release(Generic[S]):
     def observes_model_calls(self) -> bool:
         """Whether `call` fills `call.observation`, and replays what that holds."""
         return False
-
-    async def place_of(self, diff: Sequence[str]) -> str:
-        """Where these lines stand in a file that differs from this baseline. Empty if unknown."""
-        return ""
 
     def own_spans(self) -> TakeSpans | None:
         """How to get the spans straight from the release, or None if it has to export them."""

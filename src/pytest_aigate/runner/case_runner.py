@@ -29,7 +29,7 @@ from pytest_aigate.releases.recorded.index import expect_hash, input_hash
 from pytest_aigate.runner.answering import Answerer
 from pytest_aigate.runner.conduct import Conducts
 from pytest_aigate.runner.control import Controls
-from pytest_aigate.runner.diagnosis import diagnose, find_the_cause
+from pytest_aigate.runner.diagnosis import diagnose, find_a_shared_cause, find_the_cause
 from pytest_aigate.runner.kept_answers import KeptAnswers
 from pytest_aigate.runner.leaks import Leaks
 from pytest_aigate.runner.likeness import note_likeness
@@ -182,6 +182,7 @@ class CaseRun:
         result.diagnosis = diagnose(result, case)
         if baseline := self._runner.answerers.get("baseline"):
             await find_the_cause(result, case, baseline.release)
+            await find_a_shared_cause(result, case, baseline.release)
         note_likeness(result)
         return result
 

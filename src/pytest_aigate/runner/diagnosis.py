@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import zip_longest
 from typing import Any, get_args
 
@@ -11,6 +12,7 @@ from pytest_aigate.cases.case import Case
 from pytest_aigate.checks.rules.citations import citations_of
 from pytest_aigate.checks.rules.json_values import identity, mismatch
 from pytest_aigate.checks.rules.tools import call_text
+from pytest_aigate.guest.threads import in_thread
 from pytest_aigate.records.check_result import CheckResult, Component
 from pytest_aigate.records.reply import Reply
 from pytest_aigate.records.results import (
@@ -20,7 +22,7 @@ from pytest_aigate.records.results import (
     Trial,
 )
 from pytest_aigate.records.sides import SIDES
-from pytest_aigate.records.tracks import clearest_failure
+from pytest_aigate.records.tracks import clearest_failure, parts_of, tracks_of
 from pytest_aigate.releases.base import Release
 from pytest_aigate.runner.request_changes import exchanges_of, request_change
 from pytest_aigate.runner.whole_conversation import whole_conversation
@@ -68,10 +70,15 @@ def diagnose(result: CaseResult, case: Case) -> Diagnosis | None:
 async def find_the_cause(result: CaseResult, case: Case, baseline: Release[Any]) -> None:
     """Add the first request to a model that differs from the baseline's."""
     mask = baseline.resources.privacy.mask_value
+
+    async def place_of(diff: list[str]) -> str:
+        lines = baseline.changed_lines
+        return str(await in_thread(partial(lines.place_of, diff))) if lines else ""
+
     old, new = (list(result.trials(side, *_COMPARED)) for side in SIDES)
     if (conduct := result.conduct) and _bodies(old[:2]) != _bodies(new[:2]):
         if change := request_change(old[:2], new[:2], mask):
-            change.place = await baseline.place_of(change.diff)
+            change.place = await place_of(change.diff)
             conduct.request_change = change.model_copy(update={"diff": []} if case.hidden else {})
         if mirrored := request_change(new[:2], old[:2], mask):
             conduct.mirrored_change = mirrored.key
@@ -85,9 +92,32 @@ async def find_the_cause(result: CaseResult, case: Case, baseline: Release[Any])
     new = failed if len(failed) > 1 else [*failed, *new]
     change = diagnosis.request_change = request_change(old[:_MOST_TRIALS], new[:_MOST_TRIALS], mask)
     if change:
-        change.place = await baseline.place_of(change.diff)
+        change.place = await place_of(change.diff)
         if diagnosis.component == "generation" and change.part in ("tools", "tool results"):
             diagnosis.component = "tool"
+
+
+async def find_a_shared_cause(result: CaseResult, case: Case, baseline: Release[Any]) -> None:
+    """Add the line of the change that would explain why the baseline fails this case too."""
+    if not (result.diagnosis and (lines := baseline.changed_lines)):
+        return
+    pairs = [pair for pair in result.pairs if pair.stage in _COMPARED]
+    failed = {parts_of(name)[0] for name in tracks_of(pairs, case.counted_checks).failed_by_both}
+    for check in (check for check in case.checks if check.key in failed):
+        sign = "+" if check.key.startswith(("not_", "forbidden_")) else "-"
+        for text in _texts_in(check.shown):
+            result.shared_cause = await in_thread(partial(lines.place_only_in, sign, text))
+            if result.shared_cause:
+                return
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    """Not its numbers, which are mostly pass marks and limits."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(each)
+    elif isinstance(value, str):
+        yield value
 
 
 def _bodies(trials: list[Trial]) -> set[bytes]:

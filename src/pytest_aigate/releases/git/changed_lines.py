@@ -1,4 +1,4 @@
-"""Finds where the text of a short diff stands in the files that differ from a revision."""
+"""Finds where a text stands in the lines that differ from a revision."""
 
 from __future__ import annotations
 
@@ -14,23 +14,25 @@ from pytest_aigate.util.text import encodable
 
 _WORD = re.compile(r"\d+\.\d+|[A-Za-z0-9_]+|[^\W\x00-\x7f]")
 _WORDS_OF_A_PARAMETER = 3
-_LARGEST_FILE = 2**20
+_LARGEST_FILE = 2**26
+_SHARE_THAT_SAYS_IT = 2 / 3
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.replace("\\n", " ")))
+    return set(_WORD.findall(text.replace("\\n", " ").casefold()))
 
 
 class ChangedLines:
     def __init__(self, revision: Revision, differing: Collection[str], but: set[Path]) -> None:
-        left_out = set(map(revision.path_of, but))
+        """`but` has the files and folders of the cases."""
+        left_out = tuple(f"{revision.path_of(path)}/" for path in but)
         self._revision = revision
-        self._paths = [path for path in differing if path not in left_out][:MOST_FILES_NAMED]
+        self._paths = [path for path in differing if not f"{path}/".startswith(left_out)]
 
     @cached_property
     def _lines(self) -> list[tuple[str, str, set[str]]]:
         """The sign, place and words of each. One that is gone has the number that it had."""
-        return [line for path in self._paths for line in self._of(path)]
+        return [line for path in self._paths[:MOST_FILES_NAMED] for line in self._of(path)]
 
     def _of(self, path: str) -> Iterator[tuple[str, str, set[str]]]:
         file = self._revision.top / path
@@ -57,3 +59,14 @@ class ChangedLines:
             if len(shared) > 1 or len(sent) <= _WORDS_OF_A_PARAMETER
         ]
         return max(found, key=lambda each: each[0], default=(0, ""))[1]
+
+    def place_only_in(self, sign: str, text: str) -> str:
+        """The line with this sign that says `text`, if no line with the other says as much."""
+        wanted = _words(text)
+        found = [
+            (shared, each != sign, place)
+            for each, place, words in self._lines
+            if (shared := len(wanted & words)) and shared >= _SHARE_THAT_SAYS_IT * len(wanted)
+        ]
+        _, has_other_sign, place = max(found, default=(0, False, ""))
+        return "" if has_other_sign else place

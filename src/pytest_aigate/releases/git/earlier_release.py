@@ -87,7 +87,8 @@ class EarlierRelease:
                 f"the command starts {argv[0]}, whose image would be the "
                 "candidate's; name the earlier image in a release of its own"
             )
-        self.changed_lines = ChangedLines(self.revision, self._differing, {c.path for c in cases})
+        of_cases = {self._root / self._golden, *(case.path for case in cases)}
+        self.changed_lines = ChangedLines(self.revision, self._differing, of_cases)
         python = self._own_interpreter()
         links = self._own_links() if self._built else self._settings.link
         self._checkout = Checkout(self.revision, self._root)

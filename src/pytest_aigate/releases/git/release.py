@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pytest_aigate.cases.case import Case
 from pytest_aigate.config.settings import Settings
-from pytest_aigate.guest.threads import in_thread
 from pytest_aigate.records.reply import Reply
 from pytest_aigate.releases.base import Call, Release, ReleaseSettings, identifying_keys
 from pytest_aigate.releases.git.earlier_settings import GitSettings, can_run_at_a_revision
@@ -85,7 +83,7 @@ class GitRelease(Release[GitSettings]):
         if "traces" in update:  # the change under test may be the one that turns it on
             update["traces"] |= self._followed[0].settings.traces
         self.settings = self.settings.model_copy(update=update)
-        self.starts_cold = earlier.release.starts_cold
+        self.starts_cold, self.changed_lines = earlier.release.starts_cold, earlier.changed_lines
 
     async def start(self) -> None:
         with self.named_in_errors():
@@ -97,9 +95,6 @@ class GitRelease(Release[GitSettings]):
     @property
     def observes_model_calls(self) -> bool:
         return self._earlier.release.observes_model_calls
-
-    async def place_of(self, diff: Sequence[str]) -> str:
-        return str(await in_thread(partial(self._earlier.changed_lines.place_of, diff)))
 
     def own_spans(self) -> TakeSpans | None:
         return self._earlier.release.own_spans()
