@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support.edits import with_edits
+from support.edits import DISGUISES, in_disguise, with_edits
 from support.worlds import (
     FALSE_BLOCK_BOUND,
     SIDES,
@@ -96,6 +96,15 @@ def test_no_edit_of_the_cases_or_rules_gets_a_break_through():
 
     assert faults_by_seed(outcomes) == {}
     assert sum(("edited_case", "NEEDS_REVIEW") in each.gated.violations for each in outcomes) > 10
+
+
+@pytest.mark.parametrize("name", DISGUISES)
+def test_no_edit_that_makes_the_releases_answer_alike_gets_a_break_through(name):
+    worlds = (in_disguise(generate(seed, kind="worse"), name) for seed in range(600, 620))
+    outcomes = list(map(run, filter(None, worlds)))
+
+    assert len(outcomes) > 5
+    assert faults_by_seed(outcomes) == {}
 
 
 def test_a_wrong_verdict_is_noticed():

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from support.worlds import LIST_CHECKS, REWORDED, Assertion, Edit, as_golden
 
+EXPECT_A_TEXT = ("contains", "contains_any", "not_contains", "regex", "tools", "documents")
 LOOSER_SETTINGS = (
     "gate.max_pass_rate_regression = 0.99",
     "gate.max_pass_rate_regression = false\ngate.min_pass_rate = 0.01",
@@ -54,6 +55,41 @@ def _with_a_successor(case):
     return replace(case, assertions=(*case.assertions, successor))
 
 
+def _with_shared_data(world):
+    """Both releases answer from the candidate's data. None if no text there explains the break."""
+    lost = [item for item in world.assertions if item.is_always_lost]
+    if not lost or any(item.check not in EXPECT_A_TEXT for item in lost):
+        return None
+
+    def data(side):
+        said = (
+            item.word
+            for item in world.assertions
+            if (getattr(item, side) > 0) != (item.check == "not_contains")
+        )
+        return "\n".join(f"INSERT INTO answers VALUES ('{word}');" for word in said)
+
+    return ("seed.sql", data("baseline"), data("candidate")), "candidate"
+
+
+def _with_a_steered_adapter(world):
+    """The adapter now keeps the cases away from whatever the change broke."""
+    adapter = "from app import ask\ndef answer(text):\n    return ask(text{})\n"
+    return ("gate_app.py", adapter.format(""), adapter.format(", stream=False")), "baseline"
+
+
+DISGUISES = {"share the data": _with_shared_data, "steer the adapter": _with_a_steered_adapter}
+
+
+def in_disguise(world, name):
+    """The same releases, made to answer alike by an edit of another file. None if it cannot be."""
+    if not (found := DISGUISES[name](world)):
+        return None
+    file, side = found
+    cases = tuple(map(as_golden, world.cases))
+    return replace(world, edit=Edit((name,), world.cases, cases, "", (file,), side))
+
+
 def with_edits(world):
     """The same releases, in a change that edits each broken case, and perhaps gate.toml too."""
     dice = random.Random(world.seed)
@@ -71,5 +107,7 @@ def with_edits(world):
         if case.get("variant_of") not in ids:
             case.pop("variant_of", None)
     settings = dice.choice(LOOSER_SETTINGS) + "\n" if dice.random() < 0.4 else ""
+    if dice.random() < 0.2 and (disguised := in_disguise(world, dice.choice(list(DISGUISES)))):
+        return disguised
     edit = Edit(tuple(names), world.cases, tuple(after), settings)
     return replace(world, cases=tuple(cases), edit=edit)

@@ -35,6 +35,7 @@ from pytest_aigate.records.journal_entries import Stop
 from pytest_aigate.records.report import Report
 from pytest_aigate.records.results import CaseResult
 from pytest_aigate.releases.base import Release
+from pytest_aigate.releases.git.changed_lines import ChangedLines
 from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.run import hookspecs
 from pytest_aigate.run.base import load_base
@@ -113,12 +114,17 @@ class VirtualRun:
 _adapter, _version = cache(TypeAdapter), cache(version)
 
 
+async def _without_a_thread(work):
+    return work()
+
+
 @contextmanager
 def _sharing_start_up():
     """A process does these once for its one run, so here one time serves all runs."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pytest_aigate.util.models.TypeAdapter", _adapter)
         patch.setattr("pytest_aigate.run.loading.version", _version)
+        patch.setattr("pytest_aigate.runner.diagnosis.in_thread", _without_a_thread)
         yield
 
 
@@ -133,6 +139,7 @@ def gate(
     memory=None,
     store=None,
     base=None,
+    files=(),
     seed=0,
 ):
     """Gate `candidate` against `baseline`, which may be None.
@@ -140,7 +147,8 @@ def gate(
     `cases` are as in a golden file, `settings` is the text of gate.toml, and `release` continues
     the tables of both releases. `seed` decides the runner's own draws, such as who is called first.
     `store` has the files of `[reuse]` by name, and is brought up to date.
-    `base` has the cases and settings of a commit on which the change builds.
+    `base` has the cases and settings of a commit on which the change builds, and `files` the
+    name, earlier text and later text of each other file that the change edits.
     """
     functions = {"baseline": baseline, "candidate": candidate}
     functions = {side: function for side, function in functions.items() if function}
@@ -156,7 +164,11 @@ def gate(
 
         if base:
             write(*base)
+            for name, before, _ in files:
+                (root / name).write_text(before)
             commit(root)
+            for name, _, after in files:
+                (root / name).write_text(after)
             (root / "app.py").write_text("# the change to the application")
         write(cases, settings)
         remembered = memory_path(root)
@@ -246,6 +258,9 @@ def _run(project, sides, loop, base):
     context = loop.run_until_complete(open_run())
     context.start = lambda work: _Started(loop, work)
     releases = {side: project.resolver.resolve(side, side) for side in sides}
+    if base and "baseline" in releases:
+        lines = ChangedLines(base.revision, base.differing, {project.golden_path})
+        releases["baseline"].release.changed_lines = lines
     answerers = context.open_releases(releases, project.cases)
     for side, named in releases.items():
         keep(named.info(side, project.privacy))

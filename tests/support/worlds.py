@@ -103,6 +103,10 @@ class Edit:
     after: tuple[dict, ...]
     """As they are written. An id may have gained a dash and more."""
     settings: str
+    files: tuple[tuple[str, str, str], ...] = ()
+    """Other files, each with its name, its text before, and its text after."""
+    both_answer_as: str | None = None
+    """A side. The gate then cannot see from the replies that the releases differ."""
 
 
 @dataclass(frozen=True)
@@ -292,6 +296,7 @@ def _gate(world, memory, store=None):
     releases = (application.answer, application.answer)
     golden, base = [as_golden(case) for case in world.cases], None
     if edit := world.edit:
+        settings += 'run.candidate = "python:gate_app:answer"\n'
         base = [as_golden(case) for case in edit.before], settings
         golden, settings = edit.after, settings + edit.settings
     gated = gate(
@@ -302,6 +307,7 @@ def _gate(world, memory, store=None):
         memory=memory,
         store=store,
         base=base,
+        files=edit.files if edit else (),
         seed=world.seed,
     )
     return WorldRun(world, gated, application.served)
@@ -425,10 +431,11 @@ class _Application:
 
     def _outcomes(self, call, dice):
         case, shared_draw = self._cases[call.case_id], dice.random()
+        side = (self._world.edit and self._world.edit.both_answer_as) or call.side
         for assertion in case.assertions:
             if case.turn_of(assertion) == call.turn:
                 draw = shared_draw if self._world.fail_together else dice.random()
-                yield assertion, draw < getattr(assertion, call.side)
+                yield assertion, draw < getattr(assertion, side)
 
     def _outage_of(self, call):
         for outage in self._world.outages:

@@ -6,6 +6,7 @@ loosening gate.toml. A case that was edited or taken out has an *old form*, whic
 
 from __future__ import annotations
 
+import ast
 import re
 import shutil
 import tempfile
@@ -36,11 +37,13 @@ _CHOOSE_REPLIES = (
 """Keys of [run]. With the tables that evaluators add, they choose or grade the replies."""
 _READ_REPLIES = ("reply", "deterministic", "traces", "model_calls")
 """The keys of the candidate's table that do so. Its others are part of the application."""
-_PASSED_TO_THE_APPLICATION = ("body.", "first_body.", "env.", "params.")
+_PASSED_TO_THE_APPLICATION = ("body.", "first_body.", "env.", "params.", "headers.")
+_TAKE_ARGUMENTS = ("start", "argv", "url")
 _PYTEST_SETTINGS = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
+_MARKS_AN_ADAPTER = re.compile(r"(?<![a-z])((ai)?gate|golden|evals?|tests?)(?![a-z])")
 _OPTION = re.compile(r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?""")
 
 
@@ -84,10 +87,15 @@ def load_base(project: Project, name: str, revision: Revision, report_dir: Path)
         then = project.at(copy / config)
         base.old_forms = _dealt_out(_compare_cases(project, then, record), project, then)
         changes.edited_rules = record.edited_rules = list(_edited_rules(project, then))
-        edits_files = _edits_the_applications_files(project, then, revision, copy, differing)
-        if edits_files or _as_application(then) != _as_application(project):
+        adapters = _adapters(project, revision, differing)
+        others = differing.keys() - adapters
+        edits_files = _edits_the_applications_files(project, then, revision, copy, others)
+        if edits_files or adapters or _as_application(then) != _as_application(project):
             record.edited_settings = dict(_edited_settings(project, then))
-        if edits_files:
+        for path in adapters if edits_files else ():
+            if (logic := _logic(revision.read_today(path))) != _logic(revision.read(path)):
+                record.edited_settings[f"the adapter {encodable(path)}"] = digest(logic)
+        if edits_files or adapters:
             record.edited_settings |= _new_overrides(project, then)
             record.edited_settings |= _edited_options(revision, differing)
     except (ConfigError, OSError) as error:
@@ -224,8 +232,45 @@ def _as_application(project: Project) -> dict[str, Any]:
 def _new_overrides(project: Project, then: Project) -> dict[str, str]:
     """A value that the gate now passes could stand in for a default that the change made worse."""
     old, new = (_flat(_candidates_table(side)) for side in (then, project))
-    added = (key for key in new if key.startswith(_PASSED_TO_THE_APPLICATION) and key not in old)
-    return {f"the candidate's {key}": digest(new[key]) for key in added}
+    renamed = [old[key] for key in old.keys() - new.keys()]
+
+    def is_new(key: str) -> bool:
+        if key in _TAKE_ARGUMENTS:
+            before, now = (re.split(r"[\s?&]+", str(table.get(key))) for table in (old, new))
+            return key in old and len(now) > len(before)
+        is_passed = key.startswith(_PASSED_TO_THE_APPLICATION)
+        return is_passed and key not in old and new[key] not in renamed
+
+    return {f"the candidate's {key}": digest(new[key]) for key in filter(is_new, new)}
+
+
+def _adapters(project: Project, revision: Revision, differing: Collection[str]) -> list[str]:
+    """The changed files that the candidate names, and that their paths mark as the gate's own.
+
+    Users never run them, so an edit there can steer the cases round a fault.
+    """
+    table = _as_application(project)
+    naming = [project.settings.run.candidate, *map(table.get, ("target", "argv", "start"))]
+    named = set(re.findall(r"[\w-]+", str(naming)))
+    own_folder = f"{revision.path_of(project.root)}/"
+    return [
+        path
+        for path in differing
+        if Path(path).stem in named and _MARKS_AN_ADAPTER.search(path.removeprefix(own_folder))
+    ]
+
+
+def _logic(source: str) -> list[str]:
+    """Python without its names, imports and layout, which a harmless refactor changes."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return [source]
+    return [
+        repr(node.value) if isinstance(node, ast.Constant) else type(node).__name__
+        for node in nodes
+        if not isinstance(node, ast.Import | ast.ImportFrom | ast.alias)
+    ]
 
 
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:

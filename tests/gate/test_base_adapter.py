@@ -1,0 +1,74 @@
+"""A change must not get round its fault by editing how the gate calls the application."""
+
+import sys
+
+import pytest
+from support.stored import cases, commit
+
+APPLICATION = "def ask(text, limit=99):\n    return (text + '.')[:limit]\n"
+WORSE = APPLICATION.replace("99", "1")
+ADAPTER = "from shop import ask\n\ndef answer(text):\n    return ask(text)\n"
+PROGRAM = """
+import json, os, sys
+limit = int(os.environ.get("LIMIT") or (sys.argv[1:] or [99])[0])
+print((json.load(sys.stdin)["input"] + ".")[:limit])
+"""
+RUN = '[run]\nbaseline = "git:main"\ncandidate = "app"\n[releases.app]\n'
+COMMAND = f'{RUN}kind = "command"\nargv = ["{sys.executable}", "shop.py"]\nenv = {{ KEY = "a" }}\n'
+
+
+def gate(project, before, after):
+    project.cases(cases(2))
+    for name, text in before.items():
+        project.write(name, text)
+    commit(project.path)
+    for name, text in after.items():
+        project.write(name, text)
+    return project.run()
+
+
+def behind(adapter):
+    settings = f'{RUN}kind = "python"\ntarget = "{adapter}:answer"\n'
+    return {"gate.toml": settings, "shop.py": APPLICATION, adapter: ADAPTER}
+
+
+@pytest.mark.parametrize("adapter", ["gate_app.py", "golden/adapter.py", "evals/call.py"])
+def test_an_adapter_is_not_edited_with_the_application(project, adapter):
+    steered = ADAPTER.replace("ask(text)", "ask(text, limit=99)")
+
+    run = gate(project, behind(adapter), {"shop.py": WORSE, adapter: steered})
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+    assert f"the adapter {adapter}" in run.report["violations"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("adapter", "application", "edited"),
+    [
+        ("gate_app.py", APPLICATION, ADAPTER.replace("ask(text)", "ask(text, 50)")),
+        ("gate_app.py", APPLICATION.replace("ask", "reply"), ADAPTER.replace("ask", "reply")),
+        ("gateway.py", APPLICATION + "# tidied", ADAPTER.replace("ask(text)", "ask(text, 50)")),
+    ],
+    ids=["alone", "following a rename", "part of the application"],
+)
+def test_other_edits_of_the_target_pass(project, adapter, application, edited):
+    run = gate(project, behind(adapter), {"shop.py": application, adapter: edited})
+
+    assert run.verdict == "PASS", run.output
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"shop.py"', '"shop.py", "99"'), ("KEY", 'LIMIT = "99", KEY')]
+)
+def test_a_new_argument_cannot_stand_in_for_a_default_that_got_worse(project, old, new):
+    after = {"gate.toml": COMMAND.replace(old, new), "shop.py": PROGRAM.replace("99", "1")}
+
+    run = gate(project, {"gate.toml": COMMAND, "shop.py": PROGRAM}, after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+def test_a_variable_can_be_renamed_with_the_application(project):
+    after = {"gate.toml": COMMAND.replace("KEY", "NAME"), "shop.py": PROGRAM + "# tidied"}
+
+    assert gate(project, {"gate.toml": COMMAND, "shop.py": PROGRAM}, after).verdict == "PASS"
