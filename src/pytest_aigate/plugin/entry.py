@@ -23,7 +23,7 @@ from pytest_aigate.plugin import internals
 from pytest_aigate.run import current_pytest_run, hookspecs
 from pytest_aigate.util import environment
 
-_RARELY = (50_000, 50, 100)
+_RARELY = (200_000, 50, 100)
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pytest_aigate.calls.caller import together
 from pytest_aigate.calls.spending import CaseSpend
@@ -19,6 +20,8 @@ from pytest_aigate.releases.recorded.index import input_hash
 from pytest_aigate.runner.case_runner import CaseRun, CaseRunner, OldForm
 from pytest_aigate.runner.stopping import Design
 
+_FAILURES_IN_A_FIX = 4
+"""So that a flaky case can be changed on purpose. At a 50% pass rate, one fix in five gets by."""
 _ITEMS_THAT_ASK = ("calls", "order", "expected")
 """In `tools` and `documents`, whose other assertions forbid."""
 
@@ -46,7 +49,14 @@ async def run_with_old_forms(
         running = CaseRun(runner, old_case, waived if is_edited else (), spend, form)
         old = await running.finish(least_pairs=max(seen, default=0) + 1)
         if has_same_input and design.has_baseline and not (old.missing or result.missing):
-            _note_replacements(case, result, old_case, old, design.thresholds)
+            tracks, old_tracks = _tracks(case, result), _tracks(old_case, old)
+            if old_tracks.has_lost and _has_a_doubtful_fix(tracks, design.thresholds):
+                form = OldForm(design, running.answers | today.answers)
+                again = CaseRun(runner, case, waived, spend, form)
+                longer = await again.finish(design.thresholds.losses + _FAILURES_IN_A_FIX)
+                is_hard = any(c.hard for each in longer.trials("candidate") for c in each.checks)
+                tracks = tracks if is_hard or longer.missing else _tracks(case, longer)
+            _note_replacements(case, result, tracks, old_case, old, design.thresholds)
         if old.missing and old.missing.kind == "stopped":  # so that a resume runs both again
             result.missing = result.missing or old.missing
         old.diagnosis = None if old_case.hidden else old.diagnosis
@@ -79,24 +89,38 @@ def _design(runner: CaseRunner, old_case: Case, *, has_other_input: bool) -> Des
     )
 
 
+def _is_fixed(history: str, thresholds: Thresholds) -> bool:
+    is_usual = set(history) <= {"W", "F"} and history.count("F") <= _FAILURES_IN_A_FIX
+    is_confirmed = is_usual and history.count("W") >= thresholds.losses
+    return is_confirmed or confirmed_as(history, thresholds) == "fixed" or set(history) == {"W"}
+
+
+def _has_a_doubtful_fix(tracks: Tracks, thresholds: Thresholds) -> bool:
+    """The stopping rule soon gives up on a fix, since only a break matters to it."""
+    histories = dict(tracks.assertions).values()
+    return any(set(each) == {"W", "F"} and not _is_fixed(each, thresholds) for each in histories)
+
+
 def _note_replacements(
-    case: Case, result: CaseResult, old_case: Case, old: CaseResult, thresholds: Thresholds
+    case: Case,
+    result: CaseResult,
+    tracks: Tracks,
+    old_case: Case,
+    old: CaseResult,
+    thresholds: Thresholds,
 ) -> None:
     """Fill in `intended`, `broken_in_both_forms` and `replaced`. Both forms have the same input.
 
     Within one check of one turn, each assertion that broke needs a new one to take its place. One
     that both forms have does the same in both, so it is enough to count them.
     """
-    tracks, old_tracks = _tracks(case, result), _tracks(old_case, old)
+    old_tracks, is_fixed = _tracks(old_case, old), partial(_is_fixed, thresholds=thresholds)
     answers_alike = _declines(result.trials("candidate")) == _declines(result.trials("baseline"))
     may_be_intended = answers_alike and "high" not in (case.risk, old_case.risk)
 
     def is_lost(history: str) -> bool:
         state = confirmed_as(history, thresholds)
         return state in ("broken", "partly broken") or set(history) == {"L"}
-
-    def is_fixed(history: str) -> bool:
-        return confirmed_as(history, thresholds) == "fixed" or set(history) == {"W"}
 
     def is_failed(history: str) -> bool:
         return set(history) == {"F"}
