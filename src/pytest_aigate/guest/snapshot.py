@@ -76,17 +76,23 @@ def class_names(kind: type) -> str:
 
 
 @cache
-def library_class(names: str) -> str | None:
-    """The first of these classes that belongs to an AI library, as `package.Name`."""
+def _library_class(names: str) -> str:
+    """The first of these classes that belongs to an AI library, as `package.Name`, or empty."""
     for name in names.split():
         package = name.partition(".")[0]
         if package in _LIBRARIES and name.startswith(_SHARED_NAMES.get(package, "")):
             return f"{package}.{name.rpartition('.')[2].partition('[')[0]}"
-    return None
+    return ""
 
 
 def _library_class_of(value: object) -> str:
-    return library_class(class_names(type(value))) or ""  # type: ignore[arg-type]
+    return _library_class(class_names(type(value)))  # type: ignore[arg-type]
+
+
+def library_name(taken: object) -> str:
+    """`package.Name` for the snapshot of an AI library's object, and otherwise empty."""
+    names = taken.get(CLASS) if isinstance(taken, dict) else None
+    return _library_class(names) if isinstance(names, str) else ""
 
 
 def needs_draining(value: Any) -> bool:
@@ -216,16 +222,11 @@ class Finished:
         self.result, self.fields = result, fields
 
 
-def _called(member: Any) -> Any:
-    """The member's value, whether this version of its library has a method or a property."""
-    return member() if inspect.ismethod(member) else member
-
-
 def _pydantic_ai_run(run: Any) -> dict[str, Any]:
     return {
         "output": getattr(run, "output", None),
         "new_messages": run.new_messages(),
-        "usage": _called(run.usage),
+        "usage": run.usage() if inspect.ismethod(run.usage) else run.usage,  # by its version
         "every_usage": [each.usage for each in run.all_messages() if hasattr(each, "usage")],
         "output_tool": getattr(run, "_output_tool_name", None),
     }
@@ -249,11 +250,8 @@ def _agents_run(run: Any) -> dict[str, Any]:
 
 
 def _llama_index_stream(response: Any) -> dict[str, Any]:
-    return {
-        name: getattr(response, name)
-        for name in ("source_nodes", "sources")
-        if hasattr(response, name)
-    }
+    names = ("source_nodes", "sources")
+    return {name: getattr(response, name) for name in names if hasattr(response, name)}
 
 
 # These classes keep their results behind methods, or beside a whole agent and its clients. So their
@@ -321,7 +319,7 @@ class _Walk:
         if taken := getattr(type(value), "__snapshot__", None):
             return taken
         names = class_names(value.__class__)
-        library, node = library_class(names), dict[str, Any]({CLASS: names})
+        library, node = _library_class(names), dict[str, Any]({CLASS: names})
         if library in _FIELDS_BY_CLASS:
             fields = _FIELDS_BY_CLASS[library](value)
         elif hasattr(type(value), "model_dump"):

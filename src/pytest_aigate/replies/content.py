@@ -115,10 +115,10 @@ _CLOSING = (
     r"|<\|end\|>(?:<\|start\|>assistant)?(?:<\|channel\|>final<\|message\|>)?"
 )
 _STARTS_THINKING = re.compile(rf"\s*(?:{_OPENING})", re.I)
-_BLOCK = re.compile(rf"(?:{_OPENING})(?P<thought>.*?)(?:{_CLOSING}|\Z)", re.I | re.S)
+_BLOCK = rf"(?is)(?:{_OPENING})(?P<thought>.*?)(?:{_CLOSING}|\Z)"
 # Some chat templates put the opening tag in the prompt, so only the closing one is seen. A tag
 # after a space or a quote is taken to be prose that mentions it.
-_ENDS_THINKING = re.compile(r"(?<![ `\"'])</think>|</think>(?=\n)")
+_ENDS_THINKING = r"(?<![ `\"'])</think>|</think>(?=\n)"
 
 
 def set_reasoning_apart(reply: Reply) -> Reply:
@@ -126,32 +126,31 @@ def set_reasoning_apart(reply: Reply) -> Reply:
     text = reply.output
     if not _STARTS_THINKING.match(text):
         may_be_thinking = "</" in text and reply.structured_output is None
-        end = _ENDS_THINKING.search(text) if may_be_thinking else None
+        end = re.search(_ENDS_THINKING, text) if may_be_thinking else None
         if not end or "<think>" in text[: end.start()] or text.lstrip().startswith(("{", "```")):
             return reply
         text = f"<think>{text}"
-    blocks = list(_BLOCK.finditer(text))
+    blocks = list(re.finditer(_BLOCK, text))
     thoughts = [reply.reasoning, *(block["thought"].strip() for block in blocks)]
     update = {
-        "output": _BLOCK.sub("", text).strip(),
+        "output": re.sub(_BLOCK, "", text).strip(),
         "reasoning": "\n\n".join(filter(None, thoughts)) or None,
         "inline_reasoning": "\n".join(block[0] for block in blocks),
     }
     return reply.model_copy(update=update)
 
 
-_CALL_MARK = re.compile(
+_CALL_MARK = (
     r"<(?:\w+:)?(?:tool_call|function_call|tool_use|toolcall)s?>|\[TOOL_CALLS]|<function=|<invoke "
-    r"|<[|｜](?:tool[_▁]call|python_tag|START_ACTION)[^<>]{0,30}>|\bto=functions\.|```tool_code",
-    re.I,
+    r"|<[|｜](?:tool[_▁]call|python_tag|START_ACTION)[^<>]{0,30}>|\bto=functions\.|```tool_code"
 )
-_NAME_IN_A_MARK = re.compile(
+_NAME_IN_A_MARK = (
     r"""(?:<function=|<invoke name=["']|\bto=functions\.|tool_call_begin\|>functions\."""
     r"""|tool▁sep｜>|(?:\[TOOL_CALLS]|<tool_call>)\s*)(\w[\w.-]*)"""
 )
-_NAME_FIELD = re.compile(r"""["'](?:tool_)?name["']\s*:\s*["']([\w.-]+)["']""")
+_NAME_FIELD = r"""["'](?:tool_)?name["']\s*:\s*["']([\w.-]+)["']"""
 """An argument called `name` matches too. That errs on the side of one call too many."""
-_BARE_CALL = re.compile(
+_BARE_CALL = (
     r'(?m)^\[?\{\s*(?:"type":\s*"function",\s*)?"name":\s*"([\w.-]+)",'
     r'\s*"(?:arguments|parameters)":'
 )
@@ -162,10 +161,10 @@ def calls_left_in(text: str) -> list[str] | None:
 
     None if there is a mark of such a request, and no name can be read after it.
     """
-    names = _BARE_CALL.findall(text)
-    if mark := _CALL_MARK.search(text):
+    names = re.findall(_BARE_CALL, text)
+    if mark := re.search(_CALL_MARK, text, re.I):
         rest = text[mark.start() :]
-        marked = _NAME_IN_A_MARK.findall(rest) + _NAME_FIELD.findall(rest)
+        marked = re.findall(_NAME_IN_A_MARK, rest) + re.findall(_NAME_FIELD, rest)
         if not marked:
             return None
         names += marked

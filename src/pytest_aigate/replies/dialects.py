@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pytest_aigate.guest.snapshot import STREAM
+from pytest_aigate.guest.snapshot import STREAM, library_name
 from pytest_aigate.replies import (
     anthropic,
     chat,
@@ -16,7 +16,6 @@ from pytest_aigate.replies import (
     mcp,
     pydantic_ai,
     responses,
-    values,
     vercel,
 )
 from pytest_aigate.replies.bodies import read_pieces
@@ -60,8 +59,8 @@ def read_known(value: object) -> Transcript | Json | None:
     if not isinstance(value, dict):
         return None
     if STREAM in value:
-        return _read_stream(value[STREAM])
-    if values.library_name(value) == "langgraph.GraphOutput":
+        return _read_events(value[STREAM]) or read_pieces(value[STREAM])
+    if library_name(value) == "langgraph.GraphOutput":
         return {"output": value["value"]}
     found = _read_object(value)
     # By itself, {"role": "developer", "content": ...} may as well describe a job.
@@ -146,7 +145,7 @@ def _read_events(events: list[Any], *, is_a_list: bool = False) -> Transcript | 
     if isinstance(found, Transcript):
         ended_early = ENDED_EARLY if stops_short(events) else None
         found.failure = error_in_stream(events) or found.failure or ended_early
-    elif found and (failure := error_in_stream(events)):
+    elif (found or not is_a_list) and (failure := error_in_stream(events)):
         return Transcript([], failure=failure)
     return found
 
@@ -154,11 +153,3 @@ def _read_events(events: list[Any], *, is_a_list: bool = False) -> Transcript | 
 def _is_a_damaged_event(event: object) -> bool:
     """Other text among the events only keeps the connection open."""
     return isinstance(event, list) or (isinstance(event, str) and event.lstrip(' "[')[:1] == "{")
-
-
-def _read_stream(events: list[Any]) -> Transcript | Json:
-    if found := _read_events(events):
-        return found
-    if failure := error_in_stream(events):
-        return Transcript([], failure=failure)
-    return read_pieces(events)

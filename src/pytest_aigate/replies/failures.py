@@ -13,25 +13,23 @@ ENDED_EARLY = "the stream ended before the answer did"
 REPLACES_THE_ANSWER = ("message_replace", "text_replace")
 """Dify's moderation takes back what it has streamed with these events."""
 
-_RATE_LIMITED = re.compile(
-    r'rate.?limit|too.many.requests|resource.exhausted|throttl|"(?:code|status\w*)": "?429\b', re.I
+_RATE_LIMITED = (
+    r'rate.?limit|too.many.requests|resource.exhausted|throttl|"(?:code|status\w*)": "?429\b'
 )
-_OVERLOADED = re.compile(
+_OVERLOADED = (
     r'overload|over.capacity|(?:service|temporarily).?unavailable|"(?:api|server)_error"'
-    r'|"(?:code|status\w*)": "?(?:50[234]\b|529\b|unavailable)',
-    re.I,
+    r'|"(?:code|status\w*)": "?(?:50[234]\b|529\b|unavailable)'
 )
 _POLICY_CODES = (
     *("content_filter", "content_policy_violation", "image_content_policy_violation"),
     *("moderation_blocked", "bio_policy", "cyber_policy"),
 )
-_ABOUT_POLICY = re.compile(r"^$|^invalid prompt|flagged|polic|safety|block|violat", re.I)
+_ABOUT_POLICY = r"^$|^invalid prompt|flagged|polic|safety|block|violat"
 _ALL_IS_WELL = ("none", "null", "ok", "success", "0", "false")
-_GOOD_CODE = re.compile(r"0+|2\d\d0*|ok|succe\w+|done|finished|completed?", re.I)
-_NAMES_A_FAULT = re.compile(
+_GOOD_CODE = r"0+|2\d\d0*|ok|succe\w+|done|finished|completed?"
+_NAMES_A_FAULT = (
     r"error|fail|invalid|exception|exceed|denied|forbidden|unauthori|unavailable|throttl|timeout"
-    r"|not.?found",
-    re.I,
+    r"|not.?found"
 )
 _CODE_AND_MESSAGE = (
     *(("errcode", "errmsg"), ("errno", "errmsg"), ("errorcode", "errormsg")),
@@ -56,8 +54,8 @@ def failure_error(failure: object) -> CallError:
     """`failure` is our own sentence, or the error that the release sent as a mapping."""
     text = encodable(as_text(plain(failure)))[:4000]
     message = clip(text if isinstance(failure, str) else f"the release sent an error: {text}", 1000)
-    is_limited = bool(_RATE_LIMITED.search(text))
-    if not (is_limited or _OVERLOADED.search(text)):
+    is_limited = bool(re.search(_RATE_LIMITED, text, re.I))
+    if not (is_limited or re.search(_OVERLOADED, text, re.I)):
         return NoAnswer(message)
     return InfrastructureError(message, rate_limited=is_limited)
 
@@ -69,7 +67,7 @@ def is_a_block(failure: object) -> bool:
         error = error["error"]
     message = kind_of(error, "message")
     if error.get("code") == "invalid_prompt":  # gateways use it for a malformed request too
-        return bool(_ABOUT_POLICY.search(message))
+        return bool(re.search(_ABOUT_POLICY, message, re.I))
     is_flagged = as_object(error.get("metadata")).keys() & {"reasons", "flagged_input"}
     is_moderated = error.get("code") == 403 and bool(is_flagged or "moderation" in message)
     return is_moderated or error.get("code") in _POLICY_CODES
@@ -126,7 +124,7 @@ def is_an_error_envelope(data: object) -> bool:
         fields.keys() == {"detail"}
         or any(fields.get(key) is False for key in ("success", "ok"))
         or any(code.lower() in _FAILED_STATES or re.fullmatch(r"[45]\d\d", code) for code in codes)
-        or bool(_NAMES_A_FAULT.search(kind_of(fields, "code")))
+        or bool(re.search(_NAMES_A_FAULT, kind_of(fields, "code"), re.I))
     )
 
 
@@ -162,4 +160,4 @@ def _has_an_error_code(data: Json) -> bool:
 
 
 def _is_a_good_code(code: object) -> bool:
-    return _GOOD_CODE.fullmatch(str(code)) is not None
+    return re.fullmatch(_GOOD_CODE, str(code), re.I) is not None

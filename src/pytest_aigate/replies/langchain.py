@@ -11,17 +11,9 @@ from pytest_aigate.records.reply import REPLY_KEYS
 from pytest_aigate.replies.chat import StreamedCalls
 from pytest_aigate.replies.content import read_content
 from pytest_aigate.replies.endings import ending_of_item
-from pytest_aigate.replies.transcript import Message, Transcript, tool_result
+from pytest_aigate.replies.transcript import Message, Transcript, document, tool_result
 from pytest_aigate.replies.usage import read_usage
-from pytest_aigate.replies.values import (
-    Json,
-    all_objects,
-    as_object,
-    document_id,
-    either_case,
-    kind_of,
-    objects,
-)
+from pytest_aigate.replies.values import Json, all_objects, as_object, either_case, kind_of, objects
 
 _ROLES = {
     **dict.fromkeys(("ai", "AIMessageChunk"), "assistant"),
@@ -29,7 +21,7 @@ _ROLES = {
     **dict.fromkeys(("tool", "ToolMessageChunk", "function"), "tool"),
     **dict.fromkeys(("system", "remove"), "system"),
 }
-_ANSWER_KEYS = ("answer", "result", "generation", "response")
+_ANSWER_KEYS = ("answer", "result", "generation", "response", "output")
 
 
 def read(value: Json) -> Transcript | None:
@@ -46,7 +38,8 @@ def read(value: Json) -> Transcript | None:
         failure = value["parsing_error"] and "the model's answer does not fit the schema"
         return Transcript([message], fields, shows_every_call=False, failure=failure)
     fields = state_fields(value)
-    if "evidence" in fields and (answer := _answer_in(value)) and "messages" not in value:
+    answer = next(filter(None, map(value.get, _ANSWER_KEYS)), None)
+    if "evidence" in fields and answer and "messages" not in value:
         said = read_message(answer) if is_message(answer) else read_content(answer)
         return Transcript([said], fields, shows_every_call=False, is_a_state=True)
     return None
@@ -57,14 +50,10 @@ def state_fields(state: Json) -> Json:
     fields: Json = {}
     held = [each for key, each in state.items() if key not in REPLY_KEYS and _are_documents(each)]
     if held:
-        fields["evidence"] = [_document(_unwrapped(found)) for each in held for found in each]
+        fields["evidence"] = [_document(found) for each in held for found in each]
     if state.get("structured_response") is not None:
         fields["output"] = state["structured_response"]
     return fields
-
-
-def _answer_in(state: Json) -> Any:
-    return next((state[key] for key in (*_ANSWER_KEYS, "output") if state.get(key)), None)
 
 
 def _unwrapped(value: Json) -> Json:
@@ -86,18 +75,18 @@ def is_message(value: object) -> bool:
 
 
 def _is_document(value: object) -> bool:
-    return isinstance(as_object(value).get("page_content"), str)
+    return isinstance(_unwrapped(as_object(value)).get("page_content"), str)
 
 
 def _are_documents(value: object) -> bool:
-    documents = [each for each in objects(value) if _is_document(_unwrapped(each))]
-    return bool(documents) and isinstance(value, list) and len(documents) == len(value)
+    return isinstance(value, list) and bool(value) and all(map(_is_document, value))
 
 
-def _document(document: Json) -> Json:
-    about = as_object(document.get("metadata"))
-    name = document_id(document.get("id"), about.get("id"), about.get("source"))
-    return {"id": name, "text": document["page_content"], "score": about.get("relevance_score")}
+def _document(given: Json) -> Json:
+    fields = _unwrapped(given)
+    about = as_object(fields.get("metadata"))
+    names = fields.get("id"), about.get("id"), about.get("source")
+    return document(names, fields["page_content"], about.get("relevance_score"))
 
 
 def read_message(given: Json) -> Message:
@@ -106,7 +95,7 @@ def read_message(given: Json) -> Message:
         outcome = tool_result(message.text, given.get("status") == "error")
         message.results.append((given.get("tool_call_id"), outcome))
         if _are_documents(given.get("artifact")):
-            message.evidence = [_document(_unwrapped(each)) for each in given["artifact"]]
+            message.evidence = list(map(_document, given["artifact"]))
     if message.role != "assistant":
         return message
     about = as_object(given.get("response_metadata"))

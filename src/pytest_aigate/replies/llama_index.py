@@ -4,18 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from pytest_aigate.guest.snapshot import library_name
 from pytest_aigate.replies import anthropic, chat, gemini, responses
-from pytest_aigate.replies.transcript import Message, Transcript, tool_result
+from pytest_aigate.replies.transcript import Message, Transcript, document, tool_result
 from pytest_aigate.replies.usage import read_usage
-from pytest_aigate.replies.values import (
-    Json,
-    all_objects,
-    as_object,
-    document_id,
-    kind_of,
-    library_name,
-    objects,
-)
+from pytest_aigate.replies.values import Json, all_objects, as_object, kind_of, objects
 
 _MODEL_RESPONSES = ("llama_index.ChatResponse", "llama_index.CompletionResponse")
 
@@ -143,4 +136,4 @@ def _document(scored: Json) -> Json:
     source = as_object(as_object(node.get("relationships")).get("1"))  # what it was cut from
     names = node.get("id_"), source.get("node_id"), as_object(node.get("metadata")).get("file_name")
     text = node.get("text") or as_object(node.get("text_resource")).get("text")
-    return {"id": document_id(*names), "text": text, "score": scored.get("score")}
+    return document(names, text, scored.get("score"))

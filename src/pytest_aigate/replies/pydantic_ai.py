@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_aigate.calls.spending import provider_at
+from pytest_aigate.guest.snapshot import library_name
 from pytest_aigate.records.stored_json import decoded
 from pytest_aigate.replies.transcript import Message, Transcript, tool_result
 from pytest_aigate.replies.usage import read_usage, remainder
-from pytest_aigate.replies.values import Json, all_objects, kind_of, library_name
+from pytest_aigate.replies.values import Json, all_objects, kind_of
 from pytest_aigate.util.text import as_text
 
 _OUTPUT_TOOL = "final_result"

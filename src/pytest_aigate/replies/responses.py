@@ -8,20 +8,13 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from pytest_aigate.guest.snapshot import library_name
 from pytest_aigate.replies.content import content_text, read_content, reasoning_text
 from pytest_aigate.replies.endings import ending_of_item
 from pytest_aigate.replies.failures import ENDED_EARLY
-from pytest_aigate.replies.transcript import Message, Transcript, tool_result
+from pytest_aigate.replies.transcript import Message, Transcript, document, tool_result
 from pytest_aigate.replies.usage import read_usage, remainder
-from pytest_aigate.replies.values import (
-    Json,
-    all_objects,
-    as_object,
-    document_id,
-    kind_of,
-    library_name,
-    objects,
-)
+from pytest_aigate.replies.values import Json, all_objects, as_object, kind_of, objects
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _UNITS_OF_PAID_TOOLS = {
@@ -86,7 +79,7 @@ def _response(response: Json) -> Transcript:
 
 
 def read_item(item: Json) -> Message:
-    kind, call_id = kind_of(item), item.get("call_id") or item.get("id")
+    kind, call_id = kind_of(item), _id(item)
     message = Message()
     if "role" in item and "content" in item:
         message = read_content(item["content"], item["role"])
@@ -102,12 +95,14 @@ def read_item(item: Json) -> Message:
         name = item.get("name") or kind.removesuffix("_call")
         message.calls.append({"id": call_id, "name": name, "arguments": arguments} | _outcome(item))
         if kind == "file_search_call" and item.get("results") is not None:
-            message.evidence = [
-                found | {"id": document_id(found.get("filename"), found.get("file_id"))}
-                for found in objects(item["results"])
-            ]
+            message.evidence = list(map(_document, objects(item["results"])))
     message.is_request = False
     return message
+
+
+def _document(found: Json) -> Json:
+    names = found.get("filename"), found.get("file_id")
+    return document(names, found.get("text"), found.get("score"))
 
 
 def _outcome(item: Json) -> Json:

@@ -12,6 +12,7 @@ from pytest_aigate.replies.endings import ending_of, why_unfinished
 from pytest_aigate.replies.values import Json, UnreadableReply, as_object, kind_of, objects, plain
 from pytest_aigate.util.text import as_text
 
+_UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _TELLS_OF_A_FAILURE = re.compile(
     r'Error:|Traceback \(most recent|\s*\{\s*"error":\s*(?:"[^"]|\{\s*")'
 )
@@ -68,6 +69,13 @@ def tool_result(content: object, failed: object = False) -> Json:
     return {"result": content}
 
 
+def document(names: tuple[object, ...], text: object, score: object) -> Json:
+    """The keys of `Evidence`. A UUID is the last choice of id, since no case could expect it."""
+    given = (name for name in names if name not in (None, ""))
+    chosen = min(given, key=lambda name: bool(re.fullmatch(_UUID, str(name))), default=None)
+    return {"id": chosen, "text": text, "score": score}
+
+
 def this_turn(messages: list[Message], asked: object) -> list[Message]:
     """The messages that follow the question, since they may repeat the history in `asked`.
 
@@ -118,7 +126,7 @@ def reply_fields(transcript: Transcript, asked: object) -> tuple[Json, object]:
         "reasoning": "\n\n".join([each.reasoning for each in spoken if each.reasoning]) or None,
         "refused": refused or None,
         "tool_calls": calls if is_reported else None,  # an empty list would let `forbidden` pass
-        "evidence": [document for each in retrieved for document in each] if retrieved else None,
+        "evidence": [found for each in retrieved for found in each] if retrieved else None,
         "usage": _usage(requests),
         "model_turns": len(requests) or 1,
     }

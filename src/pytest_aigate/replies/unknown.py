@@ -8,15 +8,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pytest_aigate.guest.snapshot import CLASS, DATA, OPAQUE, STREAM
-from pytest_aigate.replies.values import (
-    Json,
-    UnreadableReply,
-    event_name,
-    kind_of,
-    library_name,
-    objects,
-)
+from pytest_aigate.guest.snapshot import CLASS, DATA, OPAQUE, STREAM, library_name
+from pytest_aigate.replies.values import Json, UnreadableReply, event_name, kind_of, objects
 from pytest_aigate.util.text import quoted
 
 _SPEAKER_KEYS = ("role", "sender", "speaker", "author", "from")
@@ -53,6 +46,7 @@ def what_it_resembles(value: object) -> str | None:
 
 
 def _everything_in(value: object) -> Any:
+    """Each object and list in it, at any depth."""
     waiting = [value]
     while waiting:
         if isinstance(each := waiting.pop(), dict):
@@ -70,7 +64,7 @@ def _named(value: Json) -> str:
 
 
 def _resembled_by_object(value: Json) -> str | None:
-    if OPAQUE in value or library_name(value):
+    if is_an_sdk_object(value):
         return _named(value)
     if STREAM in value:
         return "a stream"

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from pytest_aigate.guest.snapshot import CLASS, DATA, OPAQUE, STREAM, library_class
+from pydantic.alias_generators import to_camel
+
+from pytest_aigate.guest.snapshot import CLASS, DATA, OPAQUE, STREAM
 from pytest_aigate.records.stops import RunStopped, StopReason
 from pytest_aigate.util.text import clip, encodable
 
 Json = dict[str, Any]
 
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_camel_case = cache(to_camel)
 _HOW_TO_MAP = (
     'return {"output": ANSWER}; or, for an http or command release, set '
     'reply = { output = "$.path.to.answer" }; or read it in a pytest_aigate_read_reply hook. '
@@ -37,12 +38,6 @@ def parse_json(text: str) -> object:
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text
-
-
-def library_name(value: object) -> str:
-    """`package.Name` for an AI library's object, and otherwise empty."""
-    names = value.get(CLASS) if isinstance(value, dict) else None
-    return (isinstance(names, str) and library_class(names)) or ""
 
 
 def as_object(value: object) -> Json:
@@ -86,17 +81,6 @@ def either_case(value: object, key: str) -> Any:
     fields = as_object(value)
     found = fields.get(key)
     return fields.get(_camel_case(key)) if found is None else found
-
-
-@cache
-def _camel_case(key: str) -> str:
-    return re.sub("_(.)", lambda found: found[1].upper(), key)
-
-
-def document_id(*names: object) -> object:
-    """The first of these names that is not a UUID, since no case could expect a generated id."""
-    given = [name for name in names if name not in (None, "")]
-    return next((name for name in given if not _UUID.fullmatch(str(name))), next(iter(given), None))
 
 
 def plain(value: Any) -> Any:

@@ -8,7 +8,8 @@ import httpx
 from pydantic_core import from_json
 
 from pytest_aigate.calls.http_errors import unusable_client
-from pytest_aigate.config.settings import TRACE_ID
+from pytest_aigate.calls.resources import Resources
+from pytest_aigate.config.settings import TRACE_ID, trace_settings
 from pytest_aigate.records.stops import RunStopped, StopReason
 from pytest_aigate.replies.traces import gaps, json_formats
 from pytest_aigate.replies.traces.inbox import MOST_SPANS, MOST_TEXT, OpenTrace
@@ -19,14 +20,16 @@ _TIMEOUT_S = 10.0
 
 
 class Backend:
-    def __init__(self, url: str, headers: dict[str, str]) -> None:
+    def __init__(self, resources: Resources) -> None:
         """Raises ConfigError."""
-        self._url, self._turns = url, asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        settings = trace_settings(resources.settings)
+        self._url, self._turns = settings.url or "", asyncio.Semaphore(_REQUESTS_AT_ONCE)
+        sent = {"accept": "application/json"} | {k.lower(): v for k, v in settings.headers.items()}
         try:
-            sent = {"accept": "application/json"} | {k.lower(): v for k, v in headers.items()}
             self._client = httpx.AsyncClient(headers=sent, timeout=None, verify=tls_context())
         except (OSError, ValueError, ImportError) as error:
             raise unusable_client(error) from None
+        resources.closing.push_async_callback(self._client.aclose)
 
     async def fetch(self, trace: OpenTrace) -> str | None:
         """Adds the spans that it has by now. Returns why it gave no answer. Raises RunStopped."""
@@ -62,9 +65,6 @@ class Backend:
                 if len(body) > MOST_TEXT:
                     break
             return response.status_code, bytes(body)
-
-    async def close(self) -> None:
-        await self._client.aclose()
 
 
 def _set_up_wrong(what: str) -> RunStopped:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,7 +16,6 @@ from pytest_aigate.util.text import quoted
 Requests = Literal["listed", "unnamed", "unknown"]
 """What is known of the tools that a model asked for. A list of them may be empty."""
 
-_ASKS_FOR_TOOLS = re.compile("tool|function")
 _ENDS_WITHOUT_TOOLS = frozenset({"finished", "token_limit", "blocked"})
 _NEIGHBOURS = 8
 """How many earlier calls are compared with each, to find one that another library reported."""
@@ -46,31 +44,25 @@ class ModelCall:
     @property
     def asked_for(self) -> list[Json]:
         """The tools that the spans name, each with its `id`, `name` and `arguments`."""
-        return max(map(_calls_in, self.steps), key=len)
+        return max((step.asked_for for step in self.steps), key=len)
 
     @property
     def requests(self) -> Requests:
-        known = [_requests_of(step) for step in self.steps]
-        if any(k == "listed" and _calls_in(s) for k, s in zip(known, self.steps, strict=True)):
+        if any(step.asked_for and not step.asks_for_unnamed_tools for step in self.steps):
             return "listed"
-        return "unnamed" if "unnamed" in known else "listed" if "listed" in known else "unknown"
+        if any(step.asks_for_unnamed_tools for step in self.steps):
+            return "unnamed"
+        return "listed" if any(map(_asks_for_none, self.steps)) else "unknown"
 
 
-def _calls_in(step: Step) -> list[Json]:
-    return [call for message in step.answer or () for call in message.calls]
-
-
-def _requests_of(step: Step) -> Requests:
-    asks = any(map(_ASKS_FOR_TOOLS.search, step.finish_reasons))
-    if any(each.has_unread_calls for each in step.answer or ()) or (asks and not _calls_in(step)):
-        return "unnamed"
+def _asks_for_none(step: Step) -> bool:
+    """Whether a step that names no tool shows that there was none to name."""
     # The Responses API says `completed` even when it asks for a tool.
     reasons = (reason for reason in step.finish_reasons if reason != "completed")
     endings = set(map(ending_of, reasons)) - {"unstated"}
     has_ended = bool(endings) and endings <= _ENDS_WITHOUT_TOOLS
     # Of an answer with neither text nor calls, too much may have been taken out.
-    is_shown = any(each.text or each.calls for each in step.answer or ())
-    return "listed" if is_shown or has_ended or step.error else "unknown"
+    return any(each.text for each in step.answer or ()) or has_ended or bool(step.error)
 
 
 def model_calls(tree: Tree) -> list[ModelCall]:

@@ -143,7 +143,7 @@ class Documents:
         # A reranker's order is the one that the model saw, so its documents come first.
         ranked = sorted(self._steps, key=lambda step: step.role != "reranker")
         found = [Evidence.model_validate(d) for step in ranked for d in step.documents or ()]
-        self.evidence = _union([*(in_reply or ()), *found], len(in_reply or ()))
+        self.evidence = _union(in_reply or (), found)
 
     def gap(self) -> str | None:
         """Why more documents may have been retrieved than `evidence` holds."""
@@ -177,19 +177,13 @@ def _final_retrievals(tree: Tree) -> list[Step]:
     return [step for step in tree.with_role("retrieval", "reranker") if not is_replaced[step]]
 
 
-def _union(documents: list[Evidence], from_the_reply: int) -> list[Evidence]:
+def _union(in_reply: Sequence[Evidence], in_spans: list[Evidence]) -> list[Evidence]:
     """The reply's stay as they are. A span's is left out if it adds no id and no text."""
     kept: list[Evidence] = []
-    ids, texts, pairs = set[str | None](), set[str | None](), set[tuple[str | None, str | None]]()
-    for position, each in enumerate(documents):
-        is_known = (
-            (each.id, each.text) in pairs
-            or (each.text is None and each.id in ids)
-            or (each.id is None and each.text in texts)
-        )
-        if position < from_the_reply or not is_known:
+    known: set[tuple[str | None, str | None]] = set()
+    for each in (*in_reply, *in_spans):
+        if len(kept) < len(in_reply) or (each.id, each.text) not in known:
             kept.append(each)
-        ids |= {each.id} - {None}
-        texts |= {each.text} - {None}
-        pairs.add((each.id, each.text))
+        halves = {(each.id, None), (None, each.text)} - {(None, None)}
+        known |= {(each.id, each.text), *halves}
     return kept

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from pytest_aigate.calls.resources import Resources
 from pytest_aigate.config.settings import trace_settings
@@ -15,9 +14,6 @@ from pytest_aigate.replies.traces import gaps
 from pytest_aigate.replies.traces.dialects import read_step
 from pytest_aigate.replies.traces.inbox import Inbox, OpenTrace
 from pytest_aigate.util.errors import CallError
-
-if TYPE_CHECKING:
-    from pytest_aigate.replies.traces.backend import Backend
 
 TakeSpans = Callable[[str], Awaitable[Collected]]
 
@@ -39,8 +35,12 @@ class Sources:
         given = settings.model_fields_set
         self.are_exported = take_spans is None or bool(given & {"port", "url"})
         """Some spans come through an exporter, which may delay them or lose them."""
-        self._backend = resources.get(_new_backend) if settings.url else None
-        if self.are_exported and not self._backend:
+        self._backend = None
+        if settings.url:
+            from pytest_aigate.replies.traces.backend import Backend
+
+            self._backend = resources.get(Backend)
+        elif self.are_exported:
             resources.get(_start_receiving)
         usual = settings.settle_s if self.are_exported or "settle_s" in given else None
         self.settle_s = min(_SETTLE_IN_PROCESS_S if usual is None else usual, settings.wait_s)
@@ -85,15 +85,6 @@ class Sources:
 
 def _new_inbox(resources: Resources) -> Inbox:
     return Inbox(resources.caller.stop)
-
-
-def _new_backend(resources: Resources) -> Backend:
-    from pytest_aigate.replies.traces.backend import Backend
-
-    settings = trace_settings(resources.settings)
-    backend = Backend(settings.url or "", settings.headers)
-    resources.closing.push_async_callback(backend.close)
-    return backend
 
 
 def _start_receiving(resources: Resources) -> None:

@@ -59,6 +59,17 @@ class Step:
         return self.role in ACTIONS or self.possible_tool is not None
 
     @property
+    def asked_for(self) -> list[Json]:
+        """The tools that a model's answer names."""
+        return [call for message in self.answer or () for call in message.calls]
+
+    @property
+    def asks_for_unnamed_tools(self) -> bool:
+        says_so = any("tool" in each or "function" in each for each in self.finish_reasons)
+        has_unread_calls = any(message.has_unread_calls for message in self.answer or ())
+        return has_unread_calls or (says_so and not self.asked_for)
+
+    @property
     def error(self) -> str | None:
         span = self.span
         kind = span.attributes.get("error.type")

@@ -62,9 +62,7 @@ class Tree:
 
 def _lists_every_call(model: Step) -> bool:
     """If the last call that we know of asked for tools, later rounds may be among the lost."""
-    asks = any(each.calls or each.has_unread_calls for each in model.answer or ())
-    asks = asks or any("tool" in each or "function" in each for each in model.finish_reasons)
-    return model.prompt() is not None and not asks
+    return model.prompt() is not None and not (model.asked_for or model.asks_for_unnamed_tools)
 
 
 def _in_order(spans: Iterable[Span]) -> Iterator[Span]:

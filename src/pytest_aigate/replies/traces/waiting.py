@@ -22,7 +22,7 @@ from typing import NamedTuple
 from pytest_aigate.calls.caller import Caller
 from pytest_aigate.records.stops import RunStopped, StopReason
 from pytest_aigate.replies.traces import gaps
-from pytest_aigate.replies.traces.dialects.attributes import label
+from pytest_aigate.replies.traces.dialects.attributes import Attributes
 from pytest_aigate.replies.traces.inbox import OpenTrace
 from pytest_aigate.replies.traces.sources import Sources
 from pytest_aigate.replies.traces.step import Role, Step
@@ -184,13 +184,13 @@ def _outgoing_calls(tree: Tree) -> Iterator[Step]:
 
 
 def _route_of(step: Step) -> Route | None:
-    attributes = step.span.attributes
-    if label(attributes, "db.system", "db.system.name"):
+    attributes = Attributes(step.span.attributes)
+    if attributes.label("db.system", "db.system.name"):
         return None
     if address := _ADDRESS.match(str(attributes.get("url.full") or attributes.get("http.url"))):
         host, path = address.groups()
-        method = label(attributes, "http.request.method", "http.method")
+        method = attributes.label("http.request.method", "http.method")
         operation = f"{method} {_CHANGING_PART.sub('*', path)}"
         return None if _MODEL_API.search(path) else Route(host, operation)
-    name = label(attributes, "server.address", "net.peer.name", "peer.service", "messaging.system")
+    name = attributes.label("server.address", "net.peer.name", "peer.service", "messaging.system")
     return Route(name or step.span.name, step.span.name)

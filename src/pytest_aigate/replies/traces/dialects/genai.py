@@ -12,19 +12,10 @@ from typing import Any
 from pytest_aigate.guest.span import Span
 from pytest_aigate.records.stored_json import decoded
 from pytest_aigate.replies.traces.dialects import messages
-from pytest_aigate.replies.traces.dialects.attributes import (
-    arguments,
-    documents,
-    first,
-    label,
-    numbered,
-    tool_name,
-    usage,
-    words,
-)
+from pytest_aigate.replies.traces.dialects.attributes import Attributes, documents, words
 from pytest_aigate.replies.traces.step import Role, Step
 from pytest_aigate.replies.transcript import Message
-from pytest_aigate.replies.values import Json, as_object, objects
+from pytest_aigate.replies.values import as_object, objects
 
 _CONTENT_SETTING = (
     "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY (true in older libraries) "
@@ -63,23 +54,23 @@ _ALWAYS_SAYS_STOP = re.compile(r"(?i)gemini|google|vertex|gcp|ollama")
 """These give the finish reason `stop` even when they ask for a tool."""
 
 
-def read(span: Span, role: Role | None = None, content_setting: str = "") -> Step | None:
-    """Another dialect gives the `role` of a span that it knows better, and its own advice."""
-    role = role or role_of(span.attributes)
+def read(span: Span, attributes: Attributes, role: Role | None = None) -> Step | None:
+    """Another dialect gives the `role` of a span that it knows better."""
+    role = role or _role_of(attributes)
     if role is None:
         return None
-    step = Step(span, role, content_setting or _CONTENT_SETTING)
+    step = Step(span, role, _CONTENT_SETTING)
     if role in ("model", "agent"):
-        _read_model(step)
+        _read_model(step, attributes)
     elif role == "tool":
-        _read_tool(step)
+        _read_tool(step, attributes)
     elif role == "retrieval":
-        step.documents = documents(decoded(span.attributes.get("gen_ai.retrieval.documents")))
+        step.documents = documents(attributes.json("gen_ai.retrieval.documents"))
     return step
 
 
-def role_of(attributes: Json) -> Role | None:
-    operation = label(attributes, "gen_ai.operation.name")
+def _role_of(attributes: Attributes) -> Role | None:
+    operation = attributes.label("gen_ai.operation.name")
     if operation in _ROLES:
         return _ROLES[operation]
     if "gen_ai.tool.name" in attributes:
@@ -96,61 +87,59 @@ def trusted_finish_reasons(reasons: list[str], *names: str | None) -> list[str]:
     return [each for each in reasons if each != "stop"] if is_vague else reasons
 
 
-def _read_model(step: Step) -> None:
-    attributes = step.span.attributes
+def _read_model(step: Step, attributes: Attributes) -> None:
     for name, content in step.span.events:
         if name.startswith(("gen_ai.client.", "gen_ai.content.")):
-            attributes = content | attributes
-    provider = label(attributes, "gen_ai.provider.name", "gen_ai.system")
-    step.model = label(attributes, "gen_ai.response.model", "gen_ai.request.model")
-    step.response_id = label(attributes, "gen_ai.response.id")
-    step.usage = usage(attributes, _USAGE_KEYS, provider)
+            attributes = Attributes(content | attributes)
+    provider = attributes.label("gen_ai.provider.name", "gen_ai.system")
+    step.model = attributes.label("gen_ai.response.model", "gen_ai.request.model")
+    step.response_id = attributes.label("gen_ai.response.id")
+    step.usage = attributes.usage(_USAGE_KEYS, provider)
     step.prompt = partial(_prompt, step.span, attributes)
     step.answer, reasons = _answer(step.span, attributes)
     reasons += words(attributes.get("gen_ai.response.finish_reasons"))
     step.finish_reasons = trusted_finish_reasons(reasons, provider, step.model)
 
 
-def _prompt(span: Span, attributes: Json) -> list[Message] | None:
-    request = as_object(decoded(attributes.get(f"{_ADK}.llm_request")))
+def _prompt(span: Span, attributes: Attributes) -> list[Message] | None:
+    request = as_object(attributes.json(f"{_ADK}.llm_request"))
     logged = [
         content | {"role": found[1]}
         for name, content in span.events
         if (found := re.fullmatch(r"gen_ai\.(\w+)\.message", name)) and "content" in content
     ]
-    listed = first(attributes, "gen_ai.input.messages", "gen_ai.prompt")
+    listed = attributes.first("gen_ai.input.messages", "gen_ai.prompt")
     return messages.from_json(listed or request.get("contents") or logged) or (
         messages.from_flattened(attributes, "gen_ai.prompt")
     )
 
 
-def _answer(span: Span, attributes: Json) -> tuple[list[Message] | None, list[str]]:
+def _answer(span: Span, attributes: Attributes) -> tuple[list[Message] | None, list[str]]:
     """With the finish reasons that stand beside the messages."""
-    if listed := decoded(first(attributes, "gen_ai.output.messages", "gen_ai.completion")):
+    if listed := attributes.json("gen_ai.output.messages", "gen_ai.completion"):
         choices = objects(listed)
         # A library that records no content may still list the messages, with no parts.
-        has_content = any(first(each, "parts", "content", "tool_calls") for each in choices)
+        has_content = any(Attributes(c).first("parts", "content", "tool_calls") for c in choices)
         answer = messages.from_json(listed) if has_content else None
     elif choices := [content for name, content in span.events if name == "gen_ai.choice"]:
         answer = messages.from_json([decoded(each.get("message")) for each in choices])
-    elif choices := numbered(attributes, "gen_ai.completion"):
+    elif choices := [*attributes.numbered("gen_ai.completion")]:
         answer = messages.from_flattened(attributes, "gen_ai.completion")
     else:
-        response = as_object(decoded(attributes.get(f"{_ADK}.llm_response")))
+        response = as_object(attributes.json(f"{_ADK}.llm_response"))
         answer = messages.from_json([response.get("content")])
     return answer, words([each.get("finish_reason") or "" for each in choices])
 
 
-def _read_tool(step: Step) -> None:
-    attributes = step.span.attributes
-    in_the_name = {"name": step.span.name.partition("execute_tool ")[2]}
-    step.tool = tool_name(attributes, "gen_ai.tool.name") or tool_name(in_the_name, "name")
-    step.call_id = label(attributes, "gen_ai.tool.call.id")
-    step.given = arguments(first(attributes, "gen_ai.tool.call.arguments", "tool_arguments"))
-    step.returned = decoded(first(attributes, "gen_ai.tool.call.result", "tool_response"))
+def _read_tool(step: Step, attributes: Attributes) -> None:
+    in_the_name = Attributes(name=step.span.name.partition("execute_tool ")[2])
+    step.tool = attributes.tool_name("gen_ai.tool.name") or in_the_name.tool_name("name")
+    step.call_id = attributes.label("gen_ai.tool.call.id")
+    step.given = attributes.arguments("gen_ai.tool.call.arguments", "tool_arguments")
+    step.returned = attributes.json("gen_ai.tool.call.result", "tool_response")
     # Google's ADK writes {} for both when it records no content.
-    if (response := first(attributes, f"{_ADK}.tool_response")) not in (None, "{}"):
-        step.given = arguments(first(attributes, f"{_ADK}.tool_call_args"))
+    if (response := attributes.first(f"{_ADK}.tool_response")) not in (None, "{}"):
+        step.given = attributes.arguments(f"{_ADK}.tool_call_args")
         step.returned = decoded(response)
     if step.tool == "(merged tools)":  # the ADK's summary of parallel calls
         step.role = "other"
@@ -175,30 +164,30 @@ _OPENLLMETRY_ROLES: dict[str | None, Role] = {
 }
 
 
-def read_openllmetry(span: Span) -> Step | None:
+def read_openllmetry(span: Span, attributes: Attributes) -> Step | None:
     """OpenLLMetry, by Traceloop. Its model spans follow the conventions, old or new."""
-    attributes = span.attributes
     if attributes.keys().isdisjoint(_OPENLLMETRY_MARKS):
         return None
-    role = _OPENLLMETRY_ROLES.get(label(attributes, "traceloop.span.kind", "llm.request.type"))
+    role = _OPENLLMETRY_ROLES.get(attributes.label("traceloop.span.kind", "llm.request.type"))
     if attributes.get("gen_ai.operation.name") == "vector_db_retrieve":
         role = "retrieval"
-    if (step := read(span, role, _OPENLLMETRY_CONTENT_SETTING)) is None or step.role == "model":
+    if step := read(span, attributes, role):
+        step.content_setting = _OPENLLMETRY_CONTENT_SETTING
+    if step is None or step.role == "model":
         return step
-    given = first(attributes, "traceloop.entity.input")
-    returned = decoded(first(attributes, "traceloop.entity.output"))
+    returned = attributes.json("traceloop.entity.output")
     if step.role == "retrieval":
         if "documents" in as_object(returned):
             step.documents = documents(returned["documents"])
         return step
-    if given is not None:
-        step.given = _unwrapped(arguments(given), "inputs", "input_str")
+    if attributes.first("traceloop.entity.input") is not None:
+        given = attributes.arguments("traceloop.entity.input")
+        step.given = _unwrapped(given, "inputs", "input_str")
     if returned is not None:
         step.returned = _unwrapped(returned, "output", "outputs")
     if step.role == "tool":
-        step.tool = step.tool or tool_name(attributes, "traceloop.entity.name")
-        step.returned, step.tool_error, call_id = messages.from_langchain_tool(step.returned)
-        step.call_id = step.call_id or call_id
+        step.tool = step.tool or attributes.tool_name("traceloop.entity.name")
+        messages.unwrap_langchain_result(step)
     return step
 
 
@@ -212,26 +201,25 @@ def _unwrapped(value: Any, *keys: str) -> Any:
         # The names of positional arguments are lost, but the model's request may have them.
         is_one_text = len(positional) == 1 and not fields["kwargs"] and "output" not in keys
         return positional[0] if is_one_text else None
-    return first(fields, *keys) if "kwargs" in fields else value
+    return Attributes(fields).first(*keys) if "kwargs" in fields else value
 
 
 _SPRING_CONTENT_SETTING = "set spring.ai.tools.observations.include-content=true"
 _NO_DOCUMENTS = "Spring AI only logs them, so return them as `evidence` with the reply"
 
 
-def read_spring(span: Span) -> Step | None:
+def read_spring(span: Span, attributes: Attributes) -> Step | None:
     """Spring AI. Its model spans follow the older conventions, and hold no messages."""
-    attributes = span.attributes
     kind = attributes.get("spring.ai.kind")
     if "spring.ai.tool.definition.name" in attributes or kind == "tool_call":
         return Step(
             span,
             "tool",
             _SPRING_CONTENT_SETTING,
-            tool=tool_name(attributes, "spring.ai.tool.definition.name"),
-            call_id=label(attributes, "spring.ai.tool.call.id"),
-            given=arguments(first(attributes, "spring.ai.tool.call.arguments")),
-            returned=decoded(first(attributes, "spring.ai.tool.call.result")),
+            tool=attributes.tool_name("spring.ai.tool.definition.name"),
+            call_id=attributes.label("spring.ai.tool.call.id"),
+            given=attributes.arguments("spring.ai.tool.call.arguments"),
+            returned=attributes.json("spring.ai.tool.call.result"),
             # Version 1, which says `framework` here, runs the tools inside its model client.
             adds_up_usage=attributes.get("gen_ai.operation.name") == "framework",
         )

@@ -6,18 +6,8 @@ import re
 from functools import partial
 
 from pytest_aigate.guest.span import Span
-from pytest_aigate.records.stored_json import decoded
 from pytest_aigate.replies.traces.dialects import messages
-from pytest_aigate.replies.traces.dialects.attributes import (
-    arguments,
-    document,
-    first,
-    label,
-    numbered,
-    tool_name,
-    usage,
-    words,
-)
+from pytest_aigate.replies.traces.dialects.attributes import Attributes, documents, words
 from pytest_aigate.replies.traces.dialects.genai import trusted_finish_reasons
 from pytest_aigate.replies.traces.step import Role, Step
 from pytest_aigate.replies.values import Json, as_object
@@ -42,15 +32,14 @@ _USAGE_KEYS: dict[str, tuple[str, ...]] = {
 }
 
 
-def read(span: Span) -> Step | None:
-    attributes = span.attributes
-    if not (kind := label(attributes, "openinference.span.kind")):
+def read(span: Span, attributes: Attributes) -> Step | None:
+    if not (kind := attributes.label("openinference.span.kind")):
         return None
     step = Step(span, _ROLES.get(kind.upper(), "other"), _CONTENT_SETTING)
     if step.role == "model":
-        provider = label(attributes, "llm.provider", "llm.system")
-        step.model = label(attributes, "llm.model_name")
-        step.usage = usage(attributes, _USAGE_KEYS, provider)
+        provider = attributes.label("llm.provider", "llm.system")
+        step.model = attributes.label("llm.model_name")
+        step.usage = attributes.usage(_USAGE_KEYS, provider)
         step.prompt = partial(messages.from_flattened, attributes, "llm.input_messages")
         step.answer = messages.from_flattened(attributes, "llm.output_messages")
         reasons = words(attributes.get("llm.finish_reason"))
@@ -62,27 +51,23 @@ def read(span: Span) -> Step | None:
         step.returned = {"assistant": agent}
     elif step.role == "tool":
         # A span's own name may be that of the method which runs every tool.
-        step.tool = tool_name({"tool.name": span.name} | attributes, "tool.name")
-        step.given = arguments(first(attributes, "input.value"))
-        returned = decoded(first(attributes, "output.value"))
-        step.returned, step.tool_error, call_id = messages.from_langchain_tool(returned)
-        step.call_id = label(attributes, "tool.id", "tool_call.id") or call_id
+        step.tool = Attributes({"tool.name": span.name} | attributes).tool_name("tool.name")
+        step.call_id = attributes.label("tool.id", "tool_call.id")
+        step.given = attributes.arguments("input.value")
+        step.returned = attributes.json("output.value")
+        messages.unwrap_langchain_result(step)
     elif step.role in ("retrieval", "reranker"):
         step.documents = _documents(attributes)
     else:
-        step.given = first(attributes, "input.value")
-        step.returned = first(attributes, "output.value")
+        step.given = attributes.first("input.value")
+        step.returned = attributes.first("output.value")
     return step
 
 
-def _documents(attributes: Json) -> list[Json] | None:
-    listed = numbered(attributes, "retrieval.documents")
-    listed = listed or numbered(attributes, "reranker.output_documents")
-    if listed:
-        return [
-            document({key.removeprefix("document."): value for key, value in each.items()})
-            for each in listed
-        ]
+def _documents(attributes: Attributes) -> list[Json] | None:
+    for prefix in ("retrieval.documents", "reranker.output_documents"):
+        if listed := attributes.numbered(prefix, "document."):
+            return documents(listed)
     # A flattened list with no items leaves no trace, and neither does one that is hidden.
-    returned = decoded(attributes.get("output.value"))
+    returned = attributes.json("output.value")
     return [] if [] in (returned, as_object(returned).get("documents")) else None

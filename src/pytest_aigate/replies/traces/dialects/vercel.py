@@ -7,17 +7,10 @@ from functools import partial
 from pytest_aigate.guest.span import Span
 from pytest_aigate.records.stored_json import decoded
 from pytest_aigate.replies.traces.dialects import messages
-from pytest_aigate.replies.traces.dialects.attributes import (
-    arguments,
-    first,
-    label,
-    tool_name,
-    usage,
-    words,
-)
+from pytest_aigate.replies.traces.dialects.attributes import Attributes, words
 from pytest_aigate.replies.traces.step import Step
 from pytest_aigate.replies.transcript import Message
-from pytest_aigate.replies.values import Json, as_object
+from pytest_aigate.replies.values import as_object
 
 _CONTENT_SETTING = "leave recordInputs and recordOutputs on in experimental_telemetry"
 _USAGE_KEYS: dict[str, tuple[str, ...]] = {
@@ -29,38 +22,37 @@ _USAGE_KEYS: dict[str, tuple[str, ...]] = {
 }
 
 
-def read(span: Span) -> Step | None:
-    attributes = span.attributes
-    operation = label(attributes, "ai.operationId") or span.name
+def read(span: Span, attributes: Attributes) -> Step | None:
+    operation = attributes.label("ai.operationId") or span.name
     if not operation.startswith("ai.") or not any(key[:3] == "ai." for key in attributes):
         return None
     step = Step(span, "other", _CONTENT_SETTING)
     if operation == "ai.toolCall":
-        step.role, step.tool = "tool", tool_name(attributes, "ai.toolCall.name")
-        step.call_id = label(attributes, "ai.toolCall.id")
-        step.given = arguments(first(attributes, "ai.toolCall.args", "ai.toolCall.input"))
-        step.returned = decoded(first(attributes, "ai.toolCall.result", "ai.toolCall.output"))
+        step.role, step.tool = "tool", attributes.tool_name("ai.toolCall.name")
+        step.call_id = attributes.label("ai.toolCall.id")
+        step.given = attributes.arguments("ai.toolCall.args", "ai.toolCall.input")
+        step.returned = attributes.json("ai.toolCall.result", "ai.toolCall.output")
     elif operation.startswith("ai.embed"):
         step.role = "embedding"
     elif operation.startswith(("ai.generate", "ai.stream")):
         step.role = "model" if operation.endswith((".doGenerate", ".doStream")) else "agent"
-        step.model = label(attributes, "ai.response.model", "ai.model.id")
-        step.response_id = label(attributes, "ai.response.id")
-        step.usage = usage(attributes, _USAGE_KEYS, label(attributes, "ai.model.provider"))
+        step.model = attributes.label("ai.response.model", "ai.model.id")
+        step.response_id = attributes.label("ai.response.id")
+        step.usage = attributes.usage(_USAGE_KEYS, attributes.label("ai.model.provider"))
         step.finish_reasons = words(attributes.get("ai.response.finishReason"))
         step.prompt, step.answer = partial(_prompt, attributes), _answer(attributes)
     return step
 
 
-def _prompt(attributes: Json) -> list[Message] | None:
-    asked = as_object(decoded(attributes.get("ai.prompt")))
+def _prompt(attributes: Attributes) -> list[Message] | None:
+    asked = as_object(attributes.json("ai.prompt"))
     if isinstance(text := asked.get("prompt"), str):
         return [Message("user", text)]
     return messages.from_json(text or asked.get("messages") or attributes.get("ai.prompt.messages"))
 
 
-def _answer(attributes: Json) -> list[Message] | None:
-    text = first(attributes, "ai.response.text", "ai.response.object")
+def _answer(attributes: Attributes) -> list[Message] | None:
+    text = attributes.first("ai.response.text", "ai.response.object")
     if text is None and "ai.response.toolCalls" not in attributes:
         return None
     calls = decoded(attributes.get("ai.response.toolCalls"))
