@@ -6,7 +6,6 @@ It goes by class names and attributes, so no SDK is imported. A host runs this f
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -37,25 +36,19 @@ def as_a_refusal(error: Any) -> dict[str, Any] | None:
     return {"output": "", "refused": True, "tool_calls": [] if came_first else None}
 
 
-def facts_about(error: BaseException) -> list[Facts]:
+def facts_about(error: Any) -> list[Facts]:
     """One entry for the exception, and one for each exception that led to it."""
     found = []
-    for cause in _causes(error):
-        with suppress(Exception):  # the attributes of a foreign exception can do anything
-            found.append(_facts(cause))
-    return found
-
-
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    cause: Any = error
     for _ in range(_LONGEST_CHAIN):
-        if cause is None:
-            return
-        yield cause
-        if isinstance(cause, _EXCEPTION_GROUP):
-            cause = cause.exceptions[0]
+        with suppress(Exception):  # the attributes of a foreign exception can do anything
+            found.append(_facts(error))
+        if isinstance(error, _EXCEPTION_GROUP):
+            error = error.exceptions[0]
         else:
-            cause = cause.__cause__ or (None if cause.__suppress_context__ else cause.__context__)
+            error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        if error is None:
+            break
+    return found
 
 
 def _facts(error: Any) -> Facts:

@@ -10,7 +10,10 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+
+from pytest_aigate.util.text import map_texts
 
 _LABELS = ("user", "metadata", "prompt_cache_key", "safety_identifier")
 _PASSING_HEADERS = re.compile(
@@ -22,12 +25,8 @@ _CREDENTIALS = re.compile(r"authorization|(^|-)(key|token|secret|signature)$", r
 
 def without(patterns: Sequence[str], value: Any) -> Any:
     """A mark takes the place of each match, so that text which has gone still shows."""
-    if isinstance(value, dict):
-        return {key: without(patterns, each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [without(patterns, each) for each in value]
-    for pattern in patterns if isinstance(value, str) else ():
-        value = re.sub(pattern, "\0", value)
+    for pattern in patterns:
+        value = map_texts(value, partial(re.sub, pattern, "\0"))
     return value
 
 

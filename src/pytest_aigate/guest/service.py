@@ -135,12 +135,9 @@ class _Prints(io.RawIOBase):
         return len(data)
 
 
-def forward_prints(sender: Sender) -> None:
-    buffer: Any = _Prints(sender)
-    sys.stdout = io.TextIOWrapper(buffer, "utf-8", "replace", line_buffering=True)
-
-
 class _Logs(logging.Handler):
+    """Sends log records to pytest's process, where its handlers get them."""
+
     def __init__(self, sender: Sender) -> None:
         super().__init__()
         self._sender = sender
@@ -151,7 +148,7 @@ class _Logs(logging.Handler):
             if self._sender.is_in_a_fork:
                 print(text, file=sys.stderr)
                 return
-            fields = vars(record) | {"msg": text, "args": (), "exc_text": None, "stack_info": None}
+            fields = vars(record) | {"msg": text, "exc_text": None, "stack_info": None}
             plain = {
                 name: value if type(value) in (int, float, bool, type(None)) else f"{value}"
                 for name, value in fields.items()
@@ -160,12 +157,6 @@ class _Logs(logging.Handler):
             self._sender.send(channel.pack(channel.UNASKED, "log", plain))
         except Exception:
             self.handleError(record)
-
-
-def forward_logs(sender: Sender, level: int) -> None:
-    """Send log records to pytest's process, where its handlers get them."""
-    logging.root.addHandler(_Logs(sender))
-    logging.root.setLevel(level)
 
 
 class _Service:
@@ -194,7 +185,8 @@ class _Service:
             try:
                 arguments, log_level = channel.unpack(payload)
                 if log_level is not None:
-                    forward_logs(self._sender, log_level)
+                    logging.root.addHandler(_Logs(self._sender))
+                    logging.root.setLevel(log_level)
                 self._guest = FunctionGuest(*arguments)
                 answer = channel.pack(number, "result")
             except BaseException as error:
@@ -238,11 +230,9 @@ class _Service:
 
 
 def _failure(number: int, error: BaseException) -> bytes:
-    is_ours = isinstance(error, (CallError, ConfigError))
-    known: Any = (
-        error if is_ours else InfrastructureError(describe(error), counts_in_error_rate=False)
-    )
-    return channel.pack(number, "error", channel.error_as_value(known))
+    if not isinstance(error, (CallError, ConfigError)):
+        error = InfrastructureError(describe(error), counts_in_error_rate=False)
+    return channel.pack(number, "error", channel.error_as_value(error))
 
 
 def _exit_after_other_hooks(own_process: int) -> None:
@@ -266,7 +256,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sender.send(channel.GREETING)
-    forward_prints(sender)
+    sys.stdout = io.TextIOWrapper(_Prints(sender), "utf-8", "replace", line_buffering=True)
     atexit.register(_exit_after_other_hooks, os.getpid())  # the first hook runs last
     service = _Service(sender)
     threading.Thread(target=service.read_requests, args=(requests,), daemon=True).start()

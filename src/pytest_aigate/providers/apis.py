@@ -28,11 +28,12 @@ class ChatApi:
     """OpenAI's Chat Completions. The other APIs say how they differ from it."""
 
     files: ClassVar[ModelApi] = CHAT
+    _path = "/chat/completions"
 
     def __init__(self, settings: ModelSettings) -> None:
         """Raises ConfigError."""
         self.settings, self.address = settings, settings.address
-        self._url, self._headers = settings.url(self._path()), settings.request_headers()
+        self._url, self._headers = settings.url(self._path), settings.request_headers()
 
     def request(
         self, messages: list[Json], more: Json, files: Sequence[Attachment] = ()
@@ -70,9 +71,6 @@ class ChatApi:
         strict = {"name": name, "strict": True, "schema": schema}
         return {"response_format": {"type": "json_schema", "json_schema": strict}}
 
-    def _path(self) -> str:
-        return "/chat/completions"
-
     def _body(self, messages: list[Json]) -> Json:
         return {"messages": messages}
 
@@ -85,13 +83,11 @@ class ResponsesApi(ChatApi):
     """OpenAI's Responses API. No judge speaks it, so it is never asked for a `reply_format`."""
 
     files = RESPONSES
+    _path = "/responses"
 
     @staticmethod
     def _tool(function: Json) -> Json:
         return {"type": "function"} | function
-
-    def _path(self) -> str:
-        return "/responses"
 
     def _body(self, messages: list[Json]) -> Json:
         return {"input": as_response_items(messages)}
@@ -106,6 +102,12 @@ class MessagesApi(ChatApi):
 
     files = ANTHROPIC
 
+    def __init__(self, settings: ModelSettings) -> None:
+        """`base_url` may end in /v1, as OpenAI's clients want it, or not, as Anthropic's do."""
+        has_version = settings.address.partition("?")[0].rstrip("/").endswith("/v1")
+        self._path = "/messages" if has_version else "/v1/messages"
+        super().__init__(settings)
+
     @staticmethod
     def _tool(function: Json) -> Json:
         return {("input_schema" if k == "parameters" else k): each for k, each in function.items()}
@@ -113,11 +115,6 @@ class MessagesApi(ChatApi):
     def reply_format(self, name: str, schema: Json) -> Json:
         given = as_object(self.settings.params.get("output_config"))  # it may set the effort
         return {"output_config": given | {"format": {"type": "json_schema", "schema": schema}}}
-
-    def _path(self) -> str:
-        """`base_url` may end in /v1, as OpenAI's clients want it, or not, as Anthropic's do."""
-        has_version = self.address.partition("?")[0].rstrip("/").endswith("/v1")
-        return "/messages" if has_version else "/v1/messages"
 
     def _body(self, messages: list[Json]) -> Json:
         params = self.settings.params

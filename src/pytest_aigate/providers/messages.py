@@ -23,9 +23,8 @@ def _response_items(message: Json) -> Iterator[Json]:
         if text := content_text(content):
             yield {"role": role, "content": text}
         for call in message.get("tool_calls") or ():
-            yield {"type": "function_call", "call_id": call.get("id")} | as_object(
-                call.get("function")
-            )
+            function = as_object(call.get("function"))
+            yield {"type": "function_call", "call_id": call.get("id")} | function
     else:
         parts = list(map(_response_part, content)) if isinstance(content, list) else content
         yield {"role": role, "content": parts}
@@ -48,12 +47,8 @@ def as_anthropic_messages(messages: list[Json]) -> list[Json]:
     for message in messages:
         role, content = message["role"], message.get("content")
         if role == "tool":
-            text = content_text(content)
-            result = {
-                "type": "tool_result",
-                "tool_use_id": message.get("tool_call_id"),
-                "content": text,
-            }
+            text, call_id = content_text(content), message.get("tool_call_id")
+            result = {"type": "tool_result", "tool_use_id": call_id, "content": text}
             failed = {"is_error": True} if text.startswith("Error:") else {}
             role, content = "user", [result | failed]
         elif calls := message.get("tool_calls"):
