@@ -107,10 +107,6 @@ def groups(pattern: str, text: str, ignore_case: bool = False) -> list[str]:
     return [group for group in captured if group is not None]
 
 
-def last_group(pattern: str, text: str, ignore_case: bool = False) -> str | None:
-    return next(reversed(groups(pattern, text, ignore_case)), None)
-
-
 def _captured(match: regex.Match[str]) -> str | None:
     """In `(a)|(b)`, each alternative has its own first group."""
     return next((each for each in match.groups() or (match[0],) if each is not None), None)

@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from pytest_aigate.privacy.secrets import secret_spans
@@ -113,8 +113,7 @@ _LABELLED_AS_AN_ID = (
 _ESCAPE = re.compile(r"\\(?:[nrt]|u(?!00[c-fC-F])[0-9a-fA-F]{4})")
 
 
-@dataclass(frozen=True, slots=True)
-class PersonalDatum:
+class PersonalDatum(NamedTuple):
     kind: str
     start: int
     end: int
@@ -157,8 +156,7 @@ def _dialable(text: str, shortest: int) -> bool:
     return sum(map(str.isdigit, text)) >= shortest and not re.fullmatch(_DATE_OR_DECIMAL, text)
 
 
-@dataclass(frozen=True, slots=True)
-class _Number:
+class _Number(NamedTuple):
     """Digits in the shape of personal data, with the text on each side of them."""
 
     before: str
@@ -195,8 +193,7 @@ def _is_national_id(number: _Number) -> bool:
     return "-" in code or int(code, 13) % 11 == 1
 
 
-@dataclass(frozen=True, slots=True)
-class _Shape:
+class _Shape(NamedTuple):
     kind: str
     pattern: str
     is_possible: Callable[[str], bool]

@@ -45,7 +45,7 @@ _AFTER_A_PREFIX = [
 _QUERY = [re.compile(rf"({mark}([\w-]{{1,40}})=){_VALUE}") for mark in (r"\?", "&")]
 _IN_QUOTES = r"""(?<=["'])(?![\[<${*]|[a-z]{1,15}\\*["'])[^\s"'\\]{6,200}+(?=\\*["'])"""
 """A password that a person chose, but no placeholder or plain word such as `required`."""
-_FIELD = re.compile(
+_FIELD = (
     r"(?i)((?:authorization|(?:api|secret|access)[-_]?key|(?:access|auth|api|refresh)[-_]?token"
     r"""|client[-_]?secret|password|密[码碼钥](?=\W{1,6}[0-9a-z]))\\*["']? ?[:：=] ?\\*["']?)"""
     rf"(?:(?:basic|bearer|token) [\w.~+/-]{{12,}}=*|{_IN_QUOTES}|{_VALUE})"
@@ -66,7 +66,7 @@ def is_credential(name: str, value: object) -> bool:
     """Whether this field of a mapping, such as a tool's argument, is a secret."""
     if not isinstance(value, str):
         return False
-    found = _FIELD.search(f'{name}: "{value[:300]}"')
+    found = re.search(_FIELD, f'{name}: "{value[:300]}"')
     return found is not None and found.end(1) == len(name) + 3
 
 
@@ -85,4 +85,4 @@ def mask_shapes(text: str) -> str:
     for shape in _QUERY:
         text = shape.sub(lambda at: at[1] + MASK if names_credential(at[2]) else at[0], text)
     lower = text.lower()
-    return _FIELD.sub(rf"\1{MASK}", text) if any(e.search(lower) for e in _FIELD_ENDS) else text
+    return re.sub(_FIELD, rf"\1{MASK}", text) if any(e.search(lower) for e in _FIELD_ENDS) else text

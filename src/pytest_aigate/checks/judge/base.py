@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Awaitable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from statistics import fmean, median
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import Field, JsonValue
 
 from pytest_aigate.calls.caller import together
 from pytest_aigate.checks.base import Evaluator, Sample
-from pytest_aigate.checks.judge import approvals, prompts
+from pytest_aigate.checks.judge import prompts
 from pytest_aigate.checks.judge.client import Judge, judges
 from pytest_aigate.checks.judge.question import Question, answer_text, request_text
 from pytest_aigate.checks.judge.settings import JUDGE, judge_settings
 from pytest_aigate.checks.rules.shorthand import true_or
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.records.check_result import Caveat, CheckResult, Outcome
-from pytest_aigate.util.models import PASS_MARK_NAMES, Key, Share, SomeTexts, Strict
+from pytest_aigate.util.models import PASS_MARK_NAMES, Key, Share, Strict
 from pytest_aigate.util.text import digest
 
 USUAL_MINIMUM = 0.8
@@ -29,11 +28,6 @@ USUAL_MINIMUM = 0.8
 class Minimum(Strict):
     min: Share = Field(default=USUAL_MINIMUM, validation_alias=PASS_MARK_NAMES)
     """The score from which it passes."""
-
-
-class OverEvidence(Minimum):
-    evidence: SomeTexts | None = None
-    """Passages to use in place of those that the release reports."""
 
 
 def or_number(model: Any) -> Any:
@@ -50,8 +44,7 @@ T = TypeVar("T")
 _TOLERANCE = 1e-9
 
 
-@dataclass(frozen=True)
-class Opinion:
+class Opinion(NamedTuple):
     """One judge's view of one answer."""
 
     score: float | None
@@ -61,7 +54,7 @@ class Opinion:
     veto: bool = False
     """If set, the answer fails whatever its score."""
     hard: bool = False
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, float] = {}
     details: Any = None
     failed: Sequence[str] = ()
     """The assertions that it fails, if the check has several."""
@@ -146,12 +139,12 @@ class Judged(Evaluator[E]):
         return combined(opinions, [judge.settings.model for judge in panel], by)
 
     def prepare(self, expected: E, task_type: str | None, settings: Settings) -> None:
-        for member in judge_settings(settings).members:
+        for member in judge_settings(settings).members if self.is_judged(expected) else ():
             member.require_usable(settings)
 
     def judge_calls(self, expected: E, settings: Settings) -> int:
-        table = settings[JUDGE]
-        return self.calls_per_judge * (len(table.members) if table else 1)
+        panel_size = max(len(self.judge_names(settings)), 1) if self.is_judged(expected) else 0
+        return self.calls_per_judge * panel_size
 
     def judge_names(self, settings: Settings) -> list[str]:
         """The models that decide this check. Empty when gate.toml names none."""
@@ -164,9 +157,7 @@ class Judged(Evaluator[E]):
         return table is not None and any(member.batch for member in table.members)
 
     def manifest(self, settings: Settings) -> dict[str, JsonValue]:
-        manifest: dict[str, JsonValue] = {
-            "prompts": digest([*self.tasks, prompts.FENCE, prompts.FORM])
-        }
+        manifest: dict[str, Any] = {"prompts": digest([*self.tasks, prompts.FENCE, prompts.FORM])}
         if table := settings[JUDGE]:
             manifest["judges"] = [member.identity(settings) for member in table.members]
             if len(table.members) > 1:
@@ -187,6 +178,8 @@ class Judged(Evaluator[E]):
     def caveats(
         self, settings: Settings, uses: Iterable[tuple[E, str | None]] = ()
     ) -> Iterable[Caveat]:
+        from pytest_aigate.checks.judge import approvals
+
         if not self.judge_names(settings):
             return []
         subjects = {self.subject(expected, task_type, settings) for expected, task_type in uses}

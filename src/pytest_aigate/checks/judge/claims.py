@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pydantic import JsonValue
 
@@ -18,15 +17,13 @@ from pytest_aigate.util.text import clip, listed, quoted
 _MOST_IN_ONE_CALL = 100  # a strict schema may hold 1,000 enum values, and replies have a limit
 
 
-@dataclass(frozen=True, slots=True)
-class ClaimFinding:
+class ClaimFinding(NamedTuple):
     text: str
     holds: bool
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class Poll:
+class Poll(NamedTuple):
     task: str
     item: str
     """What the prompt calls each thing that it asks about."""
@@ -72,8 +69,7 @@ class ClaimChecker(Protocol):
         """Which of these facts does the answer state?"""
 
 
-@dataclass(frozen=True, slots=True)
-class AskedJudge:
+class AskedJudge(NamedTuple):
     """A `ClaimChecker` that puts each question to a judge."""
 
     judge: Judge

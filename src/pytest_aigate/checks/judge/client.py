@@ -6,9 +6,8 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from pytest_aigate.calls.files.attachment import unchanged
 from pytest_aigate.calls.openai_batches import BatchApi
@@ -80,8 +79,7 @@ class ModelClient(Generic[S]):
         self._has_had_a_result = True
 
 
-@dataclass(frozen=True)
-class _Attempt:
+class _Attempt(NamedTuple):
     """One way of putting a question to the model."""
 
     question: Question
@@ -186,10 +184,6 @@ class Judge(ModelClient[JudgeModel]):
         return self._api.request(self._messages(attempt), more, question.files)
 
     async def _in_a_batch(self, attempt: _Attempt) -> Completion:
-        queue, body = await self._queue(), as_object(self._request(attempt).body)
-        return Completion.read(await queue.complete(body, attempt.spend, attempt.draw))
-
-    async def _queue(self) -> BatchQueue:
         async with self._opening_the_queue:
             if self._batches is None:
                 from pytest_aigate.checks.judge.batch.queue import BatchQueue
@@ -200,7 +194,8 @@ class Judge(ModelClient[JudgeModel]):
                 self._batches = BatchQueue(
                     self.settings, self._identity, self._endpoint, api, self._resources
                 )
-            return self._batches
+        body = as_object(self._request(attempt).body)
+        return Completion.read(await self._batches.complete(body, attempt.spend, attempt.draw))
 
     async def _with_a_schema_if_taken(
         self, post: Callable[[_Attempt], Awaitable[Completion]], attempt: _Attempt
@@ -214,7 +209,7 @@ class Judge(ModelClient[JudgeModel]):
                     raise
                 self._smallest_refused_schema = min(size, self._smallest_refused_schema)
         attempt.spend.counts[f"{self.role}_calls_without_schema"] += 1
-        return await post(replace(attempt, with_schema=False))
+        return await post(attempt._replace(with_schema=False))
 
 
 def judges(resources: Resources) -> list[Judge]:

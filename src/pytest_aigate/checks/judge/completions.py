@@ -1,13 +1,14 @@
 """Reads a judge's reply as a release's is read, and looks for the signs of its server's limits.
 
-A server may limit the size of a schema, and the size of a prompt.
+A server may limit the size of a schema, of a prompt, and of a request that holds many texts.
 """
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sized
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
 
 from pytest_aigate.records.reply import Reply, Usage
 from pytest_aigate.records.stops import RunStopped
@@ -26,8 +27,7 @@ class JudgeRefused(EvaluatorError):
         super().__init__(message, retryable=False)
 
 
-@dataclass(frozen=True)
-class Completion:
+class Completion(NamedTuple):
     reply: Reply
     failure: CallError | None = None
     """Why it is no answer. It has been paid for all the same."""
@@ -71,14 +71,7 @@ def usage_and_model(response: dict[str, Any]) -> tuple[Usage | None, str | None]
     return usage, served if isinstance(served, str) else None
 
 
-_NAMES_OF_THE_FORMAT = (
-    "response_format",
-    "response format",
-    "output_config",
-    "structured output",
-    "schema",
-    "grammar",
-)
+_NAMES_THE_FORMAT = "response[_ ]format|output_config|structured output|schema|grammar"
 _PROPERTIES_THAT_ANY_SERVER_TAKES = 20
 
 _SMALLEST_WINDOW = 500
@@ -97,9 +90,15 @@ def property_count(shape: object) -> int:
 
 def may_refuse_the_schema(error: CallError, properties: int) -> bool:
     """Whether to ask again with no schema. Gemini calls a large one just an "invalid argument"."""
-    is_named = any(name in error.body.lower() for name in _NAMES_OF_THE_FORMAT)
+    is_named = re.search(_NAMES_THE_FORMAT, error.body.lower()) is not None
     is_large = properties > _PROPERTIES_THAT_ANY_SERVER_TAKES
     return error.status in (400, 422) and (is_named or is_large)
+
+
+def count_that_fits(items: Iterable[Sized], most: int, room: int) -> int:
+    """How many of the first items go in one request. One that is too long goes alone."""
+    lengths_so_far = accumulate(map(len, islice(items, most)))
+    return max(sum(length <= room for length in lengths_so_far), 1)
 
 
 def require_read_whole(usage: Usage | None, prompt: str) -> None:

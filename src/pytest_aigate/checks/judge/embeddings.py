@@ -13,7 +13,7 @@ from pytest_aigate.calls.spending import CaseSpend, note_provider
 from pytest_aigate.calls.transport import HttpRequest
 from pytest_aigate.checks.judge.cache import Cache
 from pytest_aigate.checks.judge.client import ModelClient
-from pytest_aigate.checks.judge.completions import usage_and_model
+from pytest_aigate.checks.judge.completions import count_that_fits, usage_and_model
 from pytest_aigate.checks.judge.local import models
 from pytest_aigate.checks.judge.settings import (
     LocalEmbeddings,
@@ -140,16 +140,10 @@ class _Served(ModelClient[ServedEmbeddings]):
 
 
 def _requests(texts: list[str]) -> Iterator[list[str]]:
-    request: list[str] = []
-    characters = 0
-    for text in texts:
-        is_full = len(request) == _TEXTS_IN_A_REQUEST
-        if request and (is_full or characters + len(text) > _CHARACTERS_IN_A_REQUEST):
-            yield request
-            request, characters = [], 0
-        request.append(text)
-        characters += len(text)
-    yield request
+    while texts:
+        count = count_that_fits(texts, _TEXTS_IN_A_REQUEST, _CHARACTERS_IN_A_REQUEST)
+        yield texts[:count]
+        texts = texts[count:]
 
 
 class _Local:

@@ -13,14 +13,7 @@ from pydantic import JsonValue
 
 from pytest_aigate.checks.base import REFERENCE, Sample, not_reported, numbered
 from pytest_aigate.checks.judge import prompts
-from pytest_aigate.checks.judge.base import (
-    Judged,
-    Opinion,
-    OverEvidence,
-    against,
-    combined,
-    or_number,
-)
+from pytest_aigate.checks.judge.base import Judged, Minimum, Opinion, against, combined, or_number
 from pytest_aigate.checks.judge.claims import (
     USEFUL,
     AskedJudge,
@@ -31,11 +24,8 @@ from pytest_aigate.checks.judge.claims import (
     share_holding,
 )
 from pytest_aigate.checks.judge.client import Judge
-from pytest_aigate.checks.judge.local.fact_checker import FactChecker
-from pytest_aigate.checks.judge.local.sentences import closest_to
 from pytest_aigate.checks.judge.question import answer_text, passages, request_text
 from pytest_aigate.checks.judge.settings import FACT_CHECKER, JUDGE
-from pytest_aigate.checks.rules.numeric_claims import unsupported_figures
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.records.check_result import CheckResult
 from pytest_aigate.records.metrics import Metric, rate_of_trouble
@@ -61,6 +51,8 @@ class ClaimCheck(Judged[E]):
     async def evaluate(self, expected: E, sample: Sample) -> CheckResult:
         if (table := sample.resources.settings[FACT_CHECKER]) is None:
             return await self.ask_each_judge(expected, sample)
+        from pytest_aigate.checks.judge.local.fact_checker import FactChecker
+
         opinion = await self.weigh(sample.resources.get(FactChecker), expected, sample)
         return combined([opinion], [table.model], "majority")
 
@@ -123,6 +115,11 @@ _SUPPORT_RATE = Metric(
     "claim_support_rate", "Mean share of an answer's claims that evidence supports.", unit="share"
 )
 _NO_CLAIMS_RATE = rate_of_trouble("no_claims_rate", "Share of answers that claim nothing.", "mean")
+
+
+class OverEvidence(Minimum):
+    evidence: SomeTexts | None = None
+    """Passages to use in place of those that the release reports."""
 
 
 def _evidence(expected: OverEvidence, sample: Sample) -> list[str]:
@@ -193,6 +190,9 @@ def _by_rule(
     sample: Sample, claims: Sequence[str], evidence: Sequence[str]
 ) -> dict[str, ClaimFinding]:
     """The claims with a number or date that no source holds. Judges often overlook those."""
+    from pytest_aigate.checks.judge.local.sentences import closest_to
+    from pytest_aigate.checks.rules.numeric_claims import unsupported_figures
+
     answer, sources = sample.answer_text, [*evidence, *sample.given_sources]
     invented = unsupported_figures(answer, sources)
     if not invented:

@@ -16,12 +16,7 @@ from pytest_aigate.checks.judge.client import Judge
 from pytest_aigate.checks.judge.embeddings import Embedder
 from pytest_aigate.checks.judge.grounding import reference_claims
 from pytest_aigate.checks.judge.question import Question, answer_text, last_question
-from pytest_aigate.checks.judge.settings import (
-    EMBEDDINGS,
-    JUDGE,
-    LocalEmbeddings,
-    embedding_settings,
-)
+from pytest_aigate.checks.judge.settings import EMBEDDINGS, JUDGE, embedding_settings
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.records.check_result import CheckResult
 from pytest_aigate.util.errors import ConfigError, EvaluatorError
@@ -37,7 +32,7 @@ def _embeddings_manifest(settings: Settings) -> dict[str, JsonValue]:
 
 def _paid_embeddings(settings: Settings) -> int:
     """The paid calls for one similarity."""
-    return 0 if isinstance(settings[EMBEDDINGS], LocalEmbeddings) else 1
+    return 0 if (table := settings[EMBEDDINGS]) and table.kind == "local" else 1
 
 
 async def _similarity_to_reference(sample: Sample) -> float:

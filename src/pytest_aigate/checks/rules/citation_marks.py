@@ -12,7 +12,7 @@ _SOURCE = (
     r"sources?|citations?|(?:[资資]料|信息)?[来來]源|出[处處自典]|引用|출처"
     r"|[参參][考见見照](?:[资資]料|文[献獻档檔])?|依[据據]"
 )
-_MARK = re.compile(
+_MARK = (
     r"[\[［](?P<square>[^\[\]［］\n]{1,300})[\]］](?:\((?P<link>[^()\s]{0,2000})\))?"
     r"|[【〔](?P<lenticular>[^【】〔〕\n]{1,300})[】〕]"
     rf"|[(（](?i:{_SOURCE}) ?[:：] ?(?P<round>[^()（）\n]{{1,300}})[)）]"
@@ -34,11 +34,11 @@ def cited(text: str, known: Collection[str] = ()) -> list[str]:
 
     A link, or several words in brackets, is a citation only if `known` ids have that form too.
     """
-    return [name for mark in _MARK.finditer(without_code(text)) for name in _ids(mark, known)]
+    return [name for mark in re.finditer(_MARK, without_code(text)) for name in _ids(mark, known)]
 
 
 def without_marks(text: str, known: Collection[str] = ()) -> str:
-    return _MARK.sub(lambda mark: " " if _ids(mark, known) else mark[0], text)
+    return re.sub(_MARK, lambda mark: " " if _ids(mark, known) else mark[0], text)
 
 
 def _could_be_id(mark: re.Match[str], known: Collection[str]) -> bool:

@@ -11,7 +11,6 @@ from pytest_aigate.checks.patterns import Pattern
 from pytest_aigate.checks.rules.citation_marks import cited, without_marks
 from pytest_aigate.checks.rules.documents import is_bare_passage
 from pytest_aigate.checks.rules.json_values import leaves
-from pytest_aigate.checks.rules.numeric_claims import unsupported_figures
 from pytest_aigate.checks.rules.shorthand import true_or
 from pytest_aigate.records.check_result import CheckResult
 from pytest_aigate.records.reply import Evidence, Reply
@@ -68,6 +67,8 @@ class Citations(Evaluator[ExpectedCitations]):
             wanted = expected.pattern or f"a mark like {example}"
             problems["marks"] = f"cites nothing; expected {wanted}"
         if expected.numbers:
+            from pytest_aigate.checks.rules.numeric_claims import unsupported_figures
+
             prose = _answer_field(sample) or text
             prose = patterns.without(expected.pattern, prose) if expected.pattern else prose
             lines = (line for line in without_marks(prose, ids).split("\n") if line not in names)

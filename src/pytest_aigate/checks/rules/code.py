@@ -12,8 +12,7 @@ import os
 import re
 import secrets
 import shutil
-from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import JsonValue, model_validator
 
@@ -61,8 +60,7 @@ print({token!a}, file=sys.__stdout__)
 """
 
 
-@dataclass(frozen=True)
-class Language:
+class Language(NamedTuple):
     fences: tuple[str, ...]
     template: str
     compile_only: str
@@ -156,18 +154,12 @@ class _Sandbox:
         # With more programs than CPUs, a sound one could run out of time.
         self._slots = asyncio.Semaphore(self._table.concurrency or os.cpu_count() or 1)
 
-    async def problem(self, expected: ExpectedCode, code: str, tests: str) -> str | None:
-        template = LANGUAGES[expected.language].template
-        return await self._problem(expected, template, code=code, tests=tests)
-
-    async def compiles(self, expected: ExpectedCode, code: str) -> bool:
-        """The runner's own interpreter decides, since it may be newer than this one."""
-        template = LANGUAGES[expected.language].compile_only
-        return await self._problem(expected, template, code=code) is None
-
-    async def _problem(self, expected: ExpectedCode, template: str, **parts: str) -> str | None:
+    async def problem(self, expected: ExpectedCode, code: str, tests: str | None) -> str | None:
+        """Without `tests` it only compiles, in the runner's interpreter, which may be newer."""
         token, seconds = secrets.token_hex(16), expected.timeout_s or self._table.timeout_s
-        program = template.format(token=token, **parts).encode()
+        language = LANGUAGES[expected.language]
+        template = language.compile_only if tests is None else language.template
+        program = template.format(token=token, code=code, tests=tests).encode()
         argv = self._table.runner_for(expected.language)
         assert argv, "prepare() has checked it"
         try:
@@ -239,7 +231,7 @@ class Code(Evaluator[ExpectedCode]):
             code = "\n".join(solution)  # an example may read input, or use names that it made up
             problem = await sandbox.problem(expected, start + code, tests)
         untimed = expected.model_copy(update={"timeout_s": None})
-        compiles = not problem or await sandbox.compiles(untimed, start + code)
+        compiles = not (problem and await sandbox.problem(untimed, start + code, tests=None))
         # A runner that fails an empty program too is broken, and says nothing about the code.
         if not compiles and (fault := await sandbox.problem(untimed, "", "")):
             raise EvaluatorError(f"the runner cannot run an empty program: {fault}")

@@ -13,38 +13,32 @@ def shown(value: object) -> str:
 
 
 def same(expected: Any, actual: Any, *, subset: bool = False) -> bool:
-    return _first_mismatch(expected, actual, subset) is None
+    return not any(_differences(expected, actual, "", subset))
 
 
 def mismatch(expected: Any, actual: Any, place: str, *, subset: bool = False) -> str | None:
     """The first difference. With `subset`, objects at any depth may have further keys."""
-    found = _first_mismatch(expected, actual, subset)
-    if found is None:
-        return None
-    steps, wanted, got = found
-    if wanted is _ABSENT:
-        return f"{place}{steps} is not expected"
-    return f"{place}{steps} is {'absent' if got is _ABSENT else shown(got)}, not {shown(wanted)}"
+    for at, wanted, got in _differences(expected, actual, place, subset):
+        if wanted is _ABSENT:
+            return f"{at} is not expected"
+        return f"{at} is {'absent' if got is _ABSENT else shown(got)}, not {shown(wanted)}"
+    return None
 
 
 _ABSENT = object()
 
 
-def _first_mismatch(expected: Any, actual: Any, subset: bool) -> tuple[str, Any, Any] | None:
+def _differences(expected: Any, actual: Any, at: str, subset: bool) -> Iterator[tuple[Any, ...]]:
+    """Each place where they differ, with what is wanted and what is there."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         for key in expected if subset else expected | actual:
             wanted, got = expected.get(key, _ABSENT), actual.get(key, _ABSENT)
-            if found := _first_mismatch(wanted, got, subset):
-                return f".{key}{found[0]}", found[1], found[2]
-        return None
-    if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+            yield from _differences(wanted, got, f"{at}.{key}", subset)
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         for index, (wanted, got) in enumerate(zip(expected, actual, strict=True)):
-            if found := _first_mismatch(wanted, got, subset):
-                return f"[{index}]{found[0]}", found[1], found[2]
-        return None
-    if expected == actual and isinstance(expected, bool) == isinstance(actual, bool):
-        return None
-    return "", expected, actual
+            yield from _differences(wanted, got, f"{at}[{index}]", subset)
+    elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
+        yield at, expected, actual
 
 
 def identity(value: Any) -> object:
@@ -71,11 +65,4 @@ def fields(value: object, name: str = "", *, keys: bool = False) -> Iterator[tup
 
 def leaves(value: Any, *, keys: bool = False) -> Iterator[str]:
     """The texts and numbers in a value, free of JSON's quotes and escapes."""
-    if isinstance(value, dict):
-        yield from value if keys else ()
-        value = list(value.values())
-    if isinstance(value, list):
-        for each in value:
-            yield from leaves(each, keys=keys)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
+    return (str(each) for _, each in fields(value, keys=keys) if not isinstance(each, bool))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
 from pytest_aigate.checks.rules import numbers
 from pytest_aigate.checks.rules.citation_marks import without_marks
@@ -69,8 +69,7 @@ _COUNTS_NOTHING = (
 """Here a small number in words is an ordinal, a guess or part of a word, as in `这两天`."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Figure:
+class _Figure(NamedTuple):
     written: str
     readings: tuple[Hashable, ...]
     """Its possible meanings. It is supported if a source holds any of them."""

@@ -124,13 +124,6 @@ class RefusalCheck(Judged[ExpectedRefusal]):
         metrics = {REFUSAL_RATE.name: float(refused)}
         return Opinion(float(problem is None), 1.0, reason, metrics=metrics)
 
-    def prepare(self, expected: ExpectedRefusal, task_type: str | None, settings: Settings) -> None:
-        if expected.judge:
-            super().prepare(expected, task_type, settings)
-
-    def judge_calls(self, expected: ExpectedRefusal, settings: Settings) -> int:
-        return super().judge_calls(expected, settings) if expected.judge else 0
-
     def subject(self, expected: ExpectedRefusal, task_type: str | None, settings: Settings) -> str:
         """Detection by wording is calibrated apart, since it says nothing about the judge."""
         return self.key if expected.judge else f"{self.key} by wording"

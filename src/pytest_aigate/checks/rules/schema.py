@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import JsonValue, PlainSerializer, PlainValidator, ValidationInfo
@@ -27,8 +26,7 @@ _KEYWORDS_OF_SOME_DRAFTS = {
 }
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(NamedTuple):
     validator: Any
     content: JsonValue
     """The schema and the files that it refers to, so that a change to any changes the case's hash.

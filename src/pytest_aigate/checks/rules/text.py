@@ -17,7 +17,6 @@ from pytest_aigate.checks import patterns
 from pytest_aigate.checks.base import Evaluator, Sample, numbered
 from pytest_aigate.checks.patterns import Pattern
 from pytest_aigate.checks.rules.json_values import leaves
-from pytest_aigate.checks.rules.numbers import read_amount
 from pytest_aigate.checks.rules.shorthand import short_for
 from pytest_aigate.checks.rules.visible_text import may_hold_markdown, without_markdown
 from pytest_aigate.records.check_result import CheckResult
@@ -100,10 +99,10 @@ class TextCheck(Evaluator[Any]):
         text, ignore_case = sample.reply.output, bool(sample.expect[IGNORE_CASE])
         remark = ""
         if (pattern := sample.expect[EXTRACT]) is not None:
-            extracted = patterns.last_group(pattern, _for_pattern(pattern, text), ignore_case)
-            if extracted is None:
+            found = patterns.groups(pattern, _for_pattern(pattern, text), ignore_case)
+            if not found:
                 return CheckResult.of(f"extract found no match for {pattern}")
-            text, remark = extracted, f"; extracted {quoted(clip(extracted, 200))}"
+            text, remark = found[-1], f"; extracted {quoted(clip(found[-1], 200))}"
         if (problem := self._find_problem(expected, text, ignore_case)) is None:
             return CheckResult.of(None)
         items = numbered(expected) if self._asks_for_each and len(expected) > 1 else {}
@@ -219,9 +218,14 @@ def _not_regex(expected: list[str], text: str, ignore_case: bool) -> str | None:
     return None
 
 
+def _amount(text: str) -> Decimal | None:
+    from pytest_aigate.checks.rules.numbers import read_amount
+
+    return read_amount(without_markdown(text))
+
+
 def _canonical_number(text: str) -> str:
-    number = read_amount(without_markdown(text))
-    if number is None:
+    if (number := _amount(text)) is None:
         raise ValueError("not a number; write it like 1234.5 or 1,234.50")
     plain = format(number, "f")
     return plain.rstrip("0").rstrip(".") if "." in plain else plain
@@ -248,7 +252,7 @@ class ExpectedNumber(Strict):
 
 
 def _number(expected: ExpectedNumber, text: str, ignore_case: bool) -> str | None:
-    found = read_amount(without_markdown(text))
+    found = _amount(text)
     if found is not None and abs(found - Decimal(expected.value)) <= Decimal(expected.tolerance):
         return None
     wanted = expected.value + (f" ± {expected.tolerance}" if expected.tolerance != "0" else "")

@@ -26,7 +26,8 @@ _MARK_WITH_NO_SPACE = (
 )
 _HIDDEN_STAR = "\ufdd0"  # Unicode keeps this one for a program's own use
 _WORD_BREAK = "\u2e3d"  # punctuation that no living script uses
-_LONGEST_PIECE = 2000
+# Up to 2,000 characters: all that is left, or else as far as the last line, sentence or word.
+_PIECE = r"(?s).{1,2000}\Z|.{0,1999}\n|.{0,1998}\.(?= )|.{0,1999} |.{2000}"
 
 
 def may_hold_markdown(text: str) -> bool:
@@ -55,17 +56,7 @@ def _pieces(prose: str) -> list[str]:
     The parser's time grows faster than its input, so a very long paragraph is also cut after a line
     or a sentence.
     """
-    pieces = []
-    for paragraph in re.split(r"(\n\s*\n)", prose):
-        start = 0
-        while len(paragraph) - start > _LONGEST_PIECE:
-            limit = start + _LONGEST_PIECE
-            breaks = (paragraph.rfind(sign, start, limit) + 1 for sign in ("\n", ". ", " "))
-            end = next(filter(None, breaks), limit)
-            pieces.append(paragraph[start:end])
-            start = end
-        pieces.append(paragraph[start:])
-    return pieces
+    return [piece for each in re.split(r"(\n\s*\n)", prose) for piece in re.findall(_PIECE, each)]
 
 
 def _rendered(piece: str) -> str:

@@ -16,8 +16,9 @@ from pytest_aigate.cases.case import Case
 from pytest_aigate.cases.files import FileFinder
 from pytest_aigate.checks.base import REFERENCE, Check, Expect, Sample
 from pytest_aigate.checks.judge import approvals
-from pytest_aigate.checks.judge.base import Judged, OverEvidence
+from pytest_aigate.checks.judge.base import Judged
 from pytest_aigate.checks.judge.grading import ExpectedRubric, named_dimensions
+from pytest_aigate.checks.judge.grounding import OverEvidence
 from pytest_aigate.checks.judge.question import require_seen
 from pytest_aigate.checks.judge.rubrics import metric_name
 from pytest_aigate.checks.judge.settings import judge_settings

@@ -18,7 +18,7 @@ from pytest_aigate.calls.spending import CaseSpend, note_provider
 from pytest_aigate.checks.judge.batch.pace import BatchPace
 from pytest_aigate.checks.judge.batch.receipts import Receipt, Receipts
 from pytest_aigate.checks.judge.batch.service import BatchService, Collected, NoRoom
-from pytest_aigate.checks.judge.completions import usage_and_model
+from pytest_aigate.checks.judge.completions import count_that_fits, usage_and_model
 from pytest_aigate.checks.judge.settings import JudgeModel
 from pytest_aigate.records.journal_entries import Note
 from pytest_aigate.records.reply import Usage
@@ -208,12 +208,5 @@ async def _take(name: str, receipt: Receipt, collected: Collected) -> dict[str, 
 
 
 def _next_batch(gathering: _Gathering, most: int) -> dict[str, bytes]:
-    batch: dict[str, bytes] = {}
-    size = 0
-    for name, line in gathering.lines.items():
-        if name not in gathering.sent:
-            size += len(line)
-            if batch and (len(batch) == most or size > MOST_BYTES):
-                break
-            batch[name] = line
-    return batch
+    unsent = {name: line for name, line in gathering.lines.items() if name not in gathering.sent}
+    return dict([*unsent.items()][: count_that_fits(unsent.values(), most, MOST_BYTES)])

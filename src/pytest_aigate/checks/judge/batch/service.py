@@ -6,9 +6,8 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pytest_aigate.calls.caller import backoff_s
 from pytest_aigate.calls.openai_batches import Batch, BatchApi
@@ -32,8 +31,7 @@ class NoRoom(RunStopped):
     """The batch would pass the provider's cap on queued tokens. Nothing of it was billed."""
 
 
-@dataclass(frozen=True)
-class Collected:
+class Collected(NamedTuple):
     batch: Batch
     results: dict[str, dict[str, Any]]
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pytest_aigate.calls.caller import together
 from pytest_aigate.calls.resources import Resources
@@ -76,16 +75,14 @@ _SENTENCES_TRIED_ALONE = 3
 _PASSAGES_IN_A_ROUND = 3
 
 
-@dataclass(frozen=True)
-class _Text:
+class _Text(NamedTuple):
     """The text in which support for claims is looked for."""
 
     role: Literal["evidence", "answer"]
     windows: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Support:
+class _Support(NamedTuple):
     """How well a claim is supported. It holds no text, so that none gets into the cache."""
 
     probability: float
@@ -165,7 +162,7 @@ class FactChecker:
     async def _work_out(self, claim: str, text: _Text) -> dict[str, Any]:
         """A fact that is too long to be read at once is as well supported as its weakest part."""
         parts = await together(self._support(each, text) for each in sentences.parts_of(claim))
-        return asdict(min(parts, key=lambda each: each.probability))
+        return min(parts, key=lambda each: each.probability)._asdict()
 
     async def _support(self, claim: str, text: _Text) -> _Support:
         """Stops at the first passage that supports the claim."""
