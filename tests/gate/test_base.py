@@ -118,7 +118,7 @@ def test_a_new_value_for_the_candidate_cannot_stand_in_for_a_worse_default(repos
     assert repository.change(settings=with_a_limit).gate().verdict == "PASS"
     run = repository.change(reworded, settings=with_a_limit).gate()
     assert blocking(run) == [("base", "NEEDS_REVIEW")]
-    assert "env.LIMIT" in run.report["violations"][0]["message"]
+    assert "the candidate's env" in run.report["violations"][0]["message"]
 
 
 def test_the_same_replies_serve_both_forms(repository):

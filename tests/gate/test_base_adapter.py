@@ -68,7 +68,35 @@ def test_a_new_argument_cannot_stand_in_for_a_default_that_got_worse(project, ol
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
 
 
-def test_a_variable_can_be_renamed_with_the_application(project):
-    after = {"gate.toml": COMMAND.replace("KEY", "NAME"), "shop.py": PROGRAM + "# tidied"}
+SERVICE = """
+import json, os, sys
+text = json.load(sys.stdin)["input"]
+ways = {"usual": text + ".", "spare": text + "."}
+print(json.dumps({"said": ways[os.environ["WAY"]], "copy": text + "."}))
+"""
+MAPPED = COMMAND.replace('KEY = "a"', 'WAY = "usual"') + 'reply = { output = "$.said" }\n'
 
-    assert gate(project, {"gate.toml": COMMAND, "shop.py": PROGRAM}, after).verdict == "PASS"
+
+@pytest.mark.parametrize(("old", "new"), [("WAY", "MODE"), ("usual", "fast"), ("said", "answer")])
+def test_the_gates_settings_can_follow_a_rename_in_the_application(project, old, new):
+    before = {"gate.toml": MAPPED, "shop.py": SERVICE}
+
+    run = gate(project, before, {name: text.replace(old, new) for name, text in before.items()})
+
+    assert run.verdict == "PASS", run.output
+
+
+@pytest.mark.parametrize(("old", "new"), [("usual", "spare"), ("said", "copy")])
+def test_they_cannot_turn_to_a_part_that_still_works(project, old, new):
+    worse = SERVICE.replace(f'"{old}": ', f'"{old}": 0 * ')
+    after = {"gate.toml": MAPPED.replace(old, new), "shop.py": worse}
+
+    run = gate(project, {"gate.toml": MAPPED, "shop.py": SERVICE}, after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+def test_a_script_can_be_moved(project):
+    after = {"gate.toml": MAPPED.replace("shop.py", "src/store.py"), "src/store.py": SERVICE}
+
+    assert gate(project, {"gate.toml": MAPPED, "shop.py": SERVICE}, after).verdict == "PASS"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -70,3 +71,11 @@ class ChangedLines:
         ]
         _, has_other_sign, place = max(found, default=(0, False, ""))
         return "" if has_other_sign else place
+
+    def has_renamed(self, before: str, now: str) -> bool:
+        """Whether each word that the text loses is gone here too, and each that it gains is new."""
+        old, new = (Counter(_WORD.findall(text.casefold())) for text in (before, now))
+        gone, come = old - new, new - old
+        added = set().union(*(words for sign, _, words in self._lines if sign == "+"))
+        is_mirrored = come.keys() <= added and all(self.place_only_in("-", word) for word in gone)
+        return bool(gone) and len(come) <= len(gone) and is_mirrored

@@ -1,0 +1,194 @@
+"""Finds a change's edits to the rules, and to how the gate calls and grades the application."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pytest_aigate.config.locate import CASE_SUFFIXES
+from pytest_aigate.config.source import Source
+from pytest_aigate.releases.git.changed_lines import ChangedLines
+from pytest_aigate.releases.git.earlier_settings import part, with_profile
+from pytest_aigate.releases.git.repository import Revision
+from pytest_aigate.run.loading import Project
+from pytest_aigate.run.watch import read_exceptions
+from pytest_aigate.util.errors import ConfigError
+from pytest_aigate.util.text import digest, encodable, quoted
+
+_CHOOSE_REPLIES = (
+    *("baseline", "candidate", "isolate"),
+    *("confirm", "repetitions", "high_risk_repetitions"),
+)
+"""Keys of [run]. With the tables that evaluators add, they choose or grade the replies."""
+_READ_REPLIES = ("reply", "deterministic", "traces", "model_calls")
+"""The keys of the candidate's table that do so. Its others are part of the application."""
+_CALL_THE_APPLICATION = (
+    *("start", "argv", "env", "params", "url", "headers", "identities"),
+    *("body", "first_body", "session", "reply"),
+)
+_PATH = re.compile(r"\S*[A-Za-z][./:][A-Za-z]\S*")
+_PYTEST_SETTINGS = (
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    *("pyproject.toml", "tox.ini", "setup.cfg"),
+)
+_MARKS_AN_ADAPTER = re.compile(r"(?<![a-z])((ai)?gate|golden|evals?|tests?)(?![a-z])")
+_OPTION = re.compile(r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?""")
+
+
+def edited_rules(project: Project, then: Project) -> Iterator[str]:
+    old, new = (_flat(part(_written(side), "gate")) for side in (then, project))
+    for key in old | new:
+        if (was := old.get(key)) != (now := new.get(key)) or type(was) is not type(now):
+            was, now = ("not set" if value is None else quoted(value) for value in (was, now))
+            yield f"{key} {was} → {now}"
+
+
+def edited_settings(
+    project: Project, then: Project, revision: Revision, copy: Path, differing: Collection[str]
+) -> dict[str, str]:
+    """Those that could hide a break in the change's edits of the application, with a hash of each.
+
+    `then` is the project in `copy`, which holds the revision.
+    """
+    adapters = _adapters(project, revision, differing)
+    files = _applications_files(project, then, revision, copy, differing)
+    edits_the_table = _as_application(then) != _as_application(project)
+    edited = dict(_edited_grading(project, then)) if files or edits_the_table else {}
+    if not files:
+        return edited
+    lines = ChangedLines(revision, sorted(files), set())
+    for key, before, now in _edited_calls(project, then):
+        edited[f"the candidate's {key}"] = digest(now)
+        if lines.has_renamed(before, now):
+            del edited[f"the candidate's {key}"]
+    for path in adapters if files.difference(adapters) else ():
+        if (logic := _logic(revision.read_today(path))) != _logic(revision.read(path)):
+            edited[f"the adapter {encodable(path)}"] = digest(logic)
+    return edited | _edited_options(revision, differing)
+
+
+def _written(project: Project) -> dict[str, Any]:
+    settings = project.settings
+    return with_profile(Source(settings.source.path, settings.source.text), settings.profile)
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def _edited_grading(project: Project, then: Project) -> Iterator[tuple[str, str]]:
+    """Each with a hash of its value today."""
+
+    def choosing_or_grading(side: Project) -> dict[str, object]:
+        written, run = _written(side), side.settings.run
+        releases = part(written, "releases")
+        candidate = _candidates_table(side)
+        found: dict[str, object] = {key: getattr(run, key) for key in _CHOOSE_REPLIES}
+        found |= {f"the candidate's {key}": candidate.get(key) for key in _READ_REPLIES}
+        found["the baseline's table"] = releases.get(run.baseline or "")
+        tables = (*side.extensions.tables, "prices", "reuse")
+        found |= {f"[{name}]": written.get(name) for name in tables}
+        for evaluator in project.evaluators_in_use:  # a rubric may stand in a file of its own
+            with suppress(ConfigError):
+                found[f"what {evaluator.key} asks"] = evaluator.manifest(side.settings)
+        return found
+
+    old, new = choosing_or_grading(then), choosing_or_grading(project)
+    edited = [name for name in new if old.get(name) != new[name]]
+    of_tables = [name for name in edited if not name.endswith(" asks")]
+    return ((name, digest(new[name])) for name in of_tables or edited)
+
+
+def _candidates_table(project: Project) -> dict[str, Any]:
+    return part(part(_written(project), "releases"), project.settings.run.candidate)
+
+
+def _as_application(project: Project) -> dict[str, Any]:
+    table = _candidates_table(project)
+    return {key: value for key, value in table.items() if key not in _READ_REPLIES}
+
+
+def _edited_calls(project: Project, then: Project) -> Iterator[tuple[str, str, str]]:
+    """Each key with its earlier and its present text. Another model or script is no such edit."""
+    old, new = (_flat(_candidates_table(side)) for side in (then, project))
+    models = {key for key in old.keys() & new.keys() if "model" in key.lower()}
+
+    def text_of(table: dict[str, Any], name: str) -> str:
+        keys = (key for key in sorted(table.keys() - models) if key.partition(".")[0] == name)
+        text = " ".join(f"{key.removeprefix(name)} {table[key]}" for key in keys)
+        return _PATH.sub("", text) if name in ("start", "argv") else text
+
+    texts = ((name, text_of(old, name), text_of(new, name)) for name in _CALL_THE_APPLICATION)
+    return ((name, before, now) for name, before, now in texts if before != now)
+
+
+def _adapters(project: Project, revision: Revision, differing: Collection[str]) -> list[str]:
+    """The changed files that the candidate names, and that their paths mark as the gate's own.
+
+    Users never run them, so an edit there can steer the cases round a fault.
+    """
+    table = _as_application(project)
+    naming = [project.settings.run.candidate, *map(table.get, ("target", "argv", "start"))]
+    named = set(re.findall(r"[\w-]+", str(naming)))
+    own_folder = f"{revision.path_of(project.root)}/"
+    return [
+        path
+        for path in differing
+        if Path(path).stem in named and _MARKS_AN_ADAPTER.search(path.removeprefix(own_folder))
+    ]
+
+
+def _logic(source: str) -> list[str]:
+    """Python without its names, imports and layout, which a harmless refactor changes."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return [source]
+    return [
+        repr(node.value) if isinstance(node, ast.Constant) else type(node).__name__
+        for node in nodes
+        if not isinstance(node, ast.Import | ast.ImportFrom | ast.alias)
+    ]
+
+
+def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:
+    """In `addopts`, the gate's options can name another profile, baseline or gate.toml."""
+    edited = {}
+    for path in (path for path in differing if Path(path).name in _PYTEST_SETTINGS):
+        old, new = (_OPTION.findall(read(path)) for read in (revision.read, revision.read_today))
+        if old != new:
+            edited[f"the gate's options in {path}"] = digest(new)
+    return edited
+
+
+def _applications_files(
+    project: Project, then: Project, revision: Revision, copy: Path, differing: Collection[str]
+) -> set[str]:
+    """Any file may be part of it, but for the gate's own and those that `watch` leaves out."""
+    config = project.settings.source.path
+    golden = project.root.resolve() / project.settings.run.golden
+    harmless = read_exceptions(then.settings) if then.settings.run.watch else []
+
+    def is_of_the_gate(path: Path) -> bool:
+        is_beside = path.parent == project.root.resolve() and path.name.startswith(
+            config.stem + "."
+        )
+        is_a_case = path.is_relative_to(golden) and path.name.lower().endswith(CASE_SUFFIXES)
+        return (is_beside and path.suffix in (".toml", ".json", ".lock")) or is_a_case
+
+    return {
+        path
+        for path in differing
+        if not is_of_the_gate(revision.top / path)
+        and not any(glob.matches(copy / path) for glob in harmless)
+    }
