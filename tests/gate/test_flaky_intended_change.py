@@ -39,3 +39,9 @@ def test_a_few_slips_do_not_block_it_but_many_do(first, then, verdict):
     assert run.verdict == verdict, run.said
     assert bool(run.report.cases[0].intended) == (verdict == "PASS")
     assert run.calls["candidate"] < 25
+
+
+def test_it_may_be_as_flaky_as_the_baseline_was():
+    old, new = release(30, cycle("++-")), release(14, cycle("+-+"))
+
+    assert gate(cases(14), old, new, base=(cases(30), "")).verdict == "PASS"

@@ -297,6 +297,22 @@ def test_a_service_is_gated_against_its_main_branch(project, kind):
 
 
 @needs_node
+@pytest.mark.parametrize("command", ["sh serve.sh", "sh -c 'cd backend && exec node server.js'"])
+def test_a_service_behind_a_shell_finds_the_packages_in_its_folder(project, command):
+    project.write(".gitignore", "node_modules")
+    project.write("serve.sh", "cd backend\nexec node server.js")
+    project.write("backend/server.js", NODE)
+    project.write("backend/node_modules/words/index.js", "module.exports = 'You began with: '")
+    project.cases([{"id": "a", "input": "Hello", "expect": {"contains": "You began"}}])
+    project.config(CHAT.replace("COMMAND", command))
+    commit(project.path)
+    project.write("backend/server.js", NODE + "\n")
+
+    assert (run := project.run()).verdict == "PASS", run.output
+    assert run.report["cases"][0]["baseline"]["passed"]
+
+
+@needs_node
 @pytest.mark.slow
 def test_a_package_of_the_workspace_is_the_revisions_own(project):
     node_project(project)

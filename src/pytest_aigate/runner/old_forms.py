@@ -20,8 +20,8 @@ from pytest_aigate.releases.recorded.index import input_hash
 from pytest_aigate.runner.case_runner import CaseRun, CaseRunner, OldForm
 from pytest_aigate.runner.stopping import Design
 
-_FAILURES_IN_A_FIX = 4
-"""So that a flaky case can be changed on purpose. At a 50% pass rate, one fix in five gets by."""
+_SPARE_PAIRS = 4
+"""A new assertion gets so many more than it took the old one to break, as a case may be flaky."""
 _ITEMS_THAT_ASK = ("calls", "order", "expected")
 """In `tools` and `documents`, whose other assertions forbid."""
 
@@ -53,7 +53,7 @@ async def run_with_old_forms(
             if old_tracks.has_lost and _has_a_doubtful_fix(tracks, design.thresholds):
                 form = OldForm(design, running.answers | today.answers)
                 again = CaseRun(runner, case, waived, spend, form)
-                longer = await again.finish(design.thresholds.losses + _FAILURES_IN_A_FIX)
+                longer = await again.finish(len(old_tracks.whole) + _SPARE_PAIRS)
                 is_hard = any(c.hard for each in longer.trials("candidate") for c in each.checks)
                 tracks = tracks if is_hard or longer.missing else _tracks(case, longer)
             _note_replacements(case, result, tracks, old_case, old, design.thresholds)
@@ -90,8 +90,7 @@ def _design(runner: CaseRunner, old_case: Case, *, has_other_input: bool) -> Des
 
 
 def _is_fixed(history: str, thresholds: Thresholds) -> bool:
-    is_usual = set(history) <= {"W", "F"} and history.count("F") <= _FAILURES_IN_A_FIX
-    is_confirmed = is_usual and history.count("W") >= thresholds.losses
+    is_confirmed = set(history) <= {"W", "F"} and history.count("W") >= thresholds.losses
     return is_confirmed or confirmed_as(history, thresholds) == "fixed" or set(history) == {"W"}
 
 

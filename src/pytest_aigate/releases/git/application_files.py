@@ -21,6 +21,16 @@ _SERVED = re.compile(r"([^\W\d][\w.]*):[^\W\d][\w.]*(\(\))?")
 """An application as uvicorn and gunicorn name it."""
 
 
+def command_words(release: Release[Any]) -> list[str]:
+    """Those of its command, and of a shell script that this runs."""
+    argv = command_of(release.settings)
+    if not argv or not (Path(argv[0]).stem in ("sh", "bash", "env") or argv[0].endswith(".sh")):
+        return list(argv)
+    scripts = filter(os.path.isfile, (release.root / each for each in argv if each.endswith(".sh")))
+    text = "\n".join([*argv, *(script.read_text("utf-8", "replace") for script in scripts)])
+    return re.findall(r"""[^\s;&|()"']+""", re.sub(r"(?m)^\s*#.*", "", text))
+
+
 def modules_named(release: Release[Any]) -> list[str]:
     if isinstance(release, PythonRelease):
         return [module_of(release.settings.target)]
@@ -31,7 +41,7 @@ def modules_named(release: Release[Any]) -> list[str]:
 
 def _folders_named(release: Release[Any]) -> list[Path]:
     """The folders that its arguments name, as `--app-dir` does, or that hold its scripts."""
-    names = [each.rpartition("=")[2] for each in command_of(release.settings)]
+    names = [each.rpartition("=")[2] for each in command_words(release)]
     if isinstance(release, PythonRelease):
         names = [file_of(release.settings.target) or ""]
     paths = (Path(os.path.normpath(release.root.resolve() / each)) for each in names if each)

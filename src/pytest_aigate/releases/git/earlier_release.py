@@ -43,6 +43,7 @@ from pytest_aigate.util.text import counted, listed, map_texts
 _PYTHON = re.compile(r"(python|pypy)[\d.]*(\.exe)?")
 _NOT_PYTHON = ("node", "npm", "npx", "pnpm", "yarn", "tsx", "bun", "deno", "go", "cargo", "java")
 
+_OF_PYTHON = re.compile(r"python|\.py$|corn$|^(uv|poetry|pipenv|pdm|flask|fastapi)$")
 _CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "kubectl")
 _HOW_TO_BUILD = (
     "give the baseline's table an `install` command, or a `python` that has its packages"
@@ -177,16 +178,17 @@ class EarlierRelease:
         )
         if today:
             dependencies.require_the_candidate_to_have_them()
-        argv = command_of(self.keys) or ["python"]
+        words = [*command_of(self.keys)[:1], *application_files.command_words(candidate)]
+        may_use_python = not command_of(self.keys) or _may_use_python(words)
         is_linked = any("node_modules" in Path(each).parts for each in settings.link)
-        if not settings.install and (is_linked or not _may_use_python(argv)):
+        if not settings.install and (is_linked or not may_use_python):
             keys = dependencies.how_to_get_node_modules(self._root, settings.link)
             settings = self._settings = settings.model_copy(update=keys)
         if settings.install:
             return self._build_with_the_command(settings.install)
         if settings.python:
             return find_interpreter(settings.python, self._root)
-        if _may_use_python(argv) and dependencies.changed_for_python:
+        if may_use_python and dependencies.changed_for_python:
             return self._build_with_uv(dependencies, compares=today is not None)
         return None
 
@@ -289,8 +291,10 @@ class EarlierRelease:
             self._checkout.remove()
 
 
-def _may_use_python(argv: Sequence[str]) -> bool:
-    return Path(argv[0]).stem not in _NOT_PYTHON and "node_modules" not in Path(argv[0]).parts
+def _may_use_python(words: Sequence[str]) -> bool:
+    """`words` are a command's. A shell script may run programs of both kinds."""
+    others = [Path(w).stem in _NOT_PYTHON or "node_modules" in Path(w).parts for w in words]
+    return not others[0] and (not any(others) or any(map(_OF_PYTHON.search, words)))
 
 
 def _interpreter_of_command(argv: Sequence[str], root: Path) -> str | None:

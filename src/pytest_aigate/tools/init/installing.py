@@ -24,7 +24,17 @@ def install_commands(root: Path, top: Path, settings: str) -> tuple[list[str], s
 
     They cover each folder from the repository's top down to that of gate.toml, and each folder
     just below it that the settings name. Failing those, they cover the first that has any.
+    A command or a service also gets the Node packages that are installed there today.
     """
+    commands, advice = _for_python(root, top, settings)
+    runs_a_program = re.search(r"\b(start|argv) *=|cmd:", settings)
+    for folder in (root, *sorted(root.glob("[!.]*"))) if runs_a_program else ():
+        if all(os.path.exists(folder / name) for name in ("package-lock.json", "node_modules")):
+            commands.append(f"npm ci --prefix {_relative(folder, root)}")
+    return commands, advice
+
+
+def _for_python(root: Path, top: Path, settings: str) -> tuple[list[str], str | None]:
     above = [folder for folder in (*reversed(root.parents), root) if folder.is_relative_to(top)]
     below = [folder for folder in sorted(root.glob("[!.]*")) if any(_commands_in(folder, top))]
     named = [
