@@ -17,13 +17,15 @@ RUN = '[run]\nbaseline = "git:main"\ncandidate = "app"\n[releases.app]\n'
 COMMAND = f'{RUN}kind = "command"\nargv = ["{sys.executable}", "shop.py"]\nenv = {{ KEY = "a" }}\n'
 
 
-def gate(project, before, after):
+def gate(project, before, after, deleted=()):
     project.cases(cases(2))
     for name, text in before.items():
         project.write(name, text)
     commit(project.path)
     for name, text in after.items():
         project.write(name, text)
+    for name in deleted:
+        (project.path / name).unlink()
     return project.run()
 
 
@@ -53,6 +55,14 @@ def test_an_adapter_is_not_edited_with_the_application(project, adapter):
 )
 def test_other_edits_of_the_target_pass(project, adapter, application, edited):
     run = gate(project, behind(adapter), {"shop.py": application, adapter: edited})
+
+    assert run.verdict == "PASS", run.output
+
+
+def test_an_adapter_can_be_moved(project):
+    after = behind("evals/gate_call.py") | {"shop.py": APPLICATION + "# tidied"}
+
+    run = gate(project, behind("gate_app.py"), after, deleted=["gate_app.py"])
 
     assert run.verdict == "PASS", run.output
 

@@ -54,7 +54,6 @@ def edited_settings(
 
     `then` is the project in `copy`, which holds the revision.
     """
-    adapters = _adapters(project, revision, differing)
     files = _applications_files(project, then, revision, copy, differing)
     edits_the_table = _as_application(then) != _as_application(project)
     edited = dict(_edited_grading(project, then)) if files or edits_the_table else {}
@@ -65,8 +64,10 @@ def edited_settings(
         edited[f"the candidate's {key}"] = digest(now)
         if lines.has_renamed(before, now):
             del edited[f"the candidate's {key}"]
-    for path in adapters if files.difference(adapters) else ():
-        if (logic := _logic(revision.read_today(path))) != _logic(revision.read(path)):
+    adapters = _adapters(project, then, revision, differing)
+    earlier = [_logic(revision.read(path)) for path in adapters]  # one may have been moved
+    for path in filter(revision.read_today, adapters) if files.difference(adapters) else ():
+        if (logic := _logic(revision.read_today(path))) not in earlier:
             edited[f"the adapter {encodable(path)}"] = digest(logic)
     return edited | _edited_options(revision, differing)
 
@@ -132,13 +133,20 @@ def _edited_calls(project: Project, then: Project) -> Iterator[tuple[str, str, s
     return ((name, before, now) for name, before, now in texts if before != now)
 
 
-def _adapters(project: Project, revision: Revision, differing: Collection[str]) -> list[str]:
+def _adapters(
+    project: Project, then: Project, revision: Revision, differing: Collection[str]
+) -> list[str]:
     """The changed files that the candidate names, and that their paths mark as the gate's own.
 
     Users never run them, so an edit there can steer the cases round a fault.
     """
-    table = _as_application(project)
-    naming = [project.settings.run.candidate, *map(table.get, ("target", "argv", "start"))]
+    naming = [
+        [
+            side.settings.run.candidate,
+            *map(_candidates_table(side).get, ("target", "argv", "start")),
+        ]
+        for side in (then, project)
+    ]
     named = set(re.findall(r"[\w-]+", str(naming)))
     own_folder = f"{revision.path_of(project.root)}/"
     return [
