@@ -1,7 +1,5 @@
 """The checks of a golden case, for an ordinary test that has a reply of its own."""
 
-from __future__ import annotations
-
 import asyncio
 import atexit
 import json

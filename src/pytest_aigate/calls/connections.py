@@ -4,8 +4,6 @@ A team's suite may mock an HTTP library, as respx, vcrpy and aioresponses do. A 
 answers would say nothing of the release. So a response counts only if it came over a connection.
 """
 
-from __future__ import annotations
-
 import codecs
 import json
 import re

@@ -1,7 +1,5 @@
 """What one process knows about one endpoint: its pace, its concurrency and its prices."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 

@@ -4,8 +4,6 @@ A host is a second process that runs the code in `guest/`. It keeps one object, 
 calls a release's function.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import sys

@@ -1,7 +1,5 @@
 """Tells an application's failure from an infrastructure error, for everything sent over HTTP."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

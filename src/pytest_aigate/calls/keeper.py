@@ -5,8 +5,6 @@ A user is a process that has put its id in FOLDER. Once the last has left or end
 it, since its variables must not show in a list of processes.
 """
 
-from __future__ import annotations
-
 import json
 import signal
 import sys

@@ -1,7 +1,5 @@
 """The requests of OpenAI's Batch API. Each method is one attempt, and raises a CallError."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Runs a command that must not outlive its call, nor flood memory."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterable, Mapping, Sequence
 from contextlib import suppress

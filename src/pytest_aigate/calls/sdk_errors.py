@@ -1,7 +1,5 @@
 """Recognises a provider's trouble in the exception that a Python application raised."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 

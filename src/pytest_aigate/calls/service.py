@@ -4,8 +4,6 @@ They meet in a folder under `.aigate/services`, which holds only process ids and
 finds no service running starts one, under a keeper.
 """
 
-from __future__ import annotations
-
 import asyncio
 import http.client
 import json

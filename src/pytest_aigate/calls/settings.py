@@ -1,7 +1,5 @@
 """The keys of gate.toml that govern calls, and those that name a model and its server."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """What it means when a release or a judge gives no answer, and which setting may be wrong."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_aigate.util.errors import ApplicationError, CallError, CallTimeout

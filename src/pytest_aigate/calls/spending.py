@@ -3,8 +3,6 @@
 One model has another price at each provider, so this also tells who serves a model.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping

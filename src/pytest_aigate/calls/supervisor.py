@@ -5,8 +5,6 @@ closes, and this process stops the command with everything that it started. A pa
 byte instead only interrupts the command, which may then take its time.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import signal

@@ -4,8 +4,6 @@ A run ends as it does on Ctrl-C. Running commands are killed in any case: each h
 own, which a signal to this process's group does not reach.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import signal

@@ -1,7 +1,5 @@
 """Reads the cases of one file, and gathers all of the file's errors."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager

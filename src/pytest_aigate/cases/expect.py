@@ -1,7 +1,5 @@
 """Binds the keys under `expect` to the registered evaluators."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -3,8 +3,6 @@
 It also reports the cases whose files a release or a judge cannot be given.
 """
 
-from __future__ import annotations
-
 import codecs
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """Finds and reads the whole golden set, and checks that its files agree with each other."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping

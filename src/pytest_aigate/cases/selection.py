@@ -1,7 +1,5 @@
 """Chooses the cases of a complete run: by dataset, tag and source."""
 
-from __future__ import annotations
-
 from pytest_aigate.cases.case import Case
 from pytest_aigate.cases.datasets import GoldenSet
 from pytest_aigate.config.settings import RunSettings, Settings

@@ -1,7 +1,5 @@
 """Validates a value read from YAML, giving text fields the text as it was typed."""
 
-from __future__ import annotations
-
 from copy import copy
 from typing import Any, TypeVar, cast
 

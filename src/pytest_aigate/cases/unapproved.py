@@ -6,8 +6,6 @@ someone puts elsewhere with `--out` gets a line in the .gitignore beside it. Ver
 a line to every file of drafts from production.
 """
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

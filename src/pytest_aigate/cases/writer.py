@@ -1,7 +1,5 @@
 """Writes cases as YAML that a person can review, and that reads back as the same values."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The checks that ship, registered through the same hook as a user's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.checks.base import Evaluator

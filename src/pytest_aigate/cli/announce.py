@@ -1,7 +1,5 @@
 """Tells people the verdict of a command that finishes a run, and what any other has spent."""
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 

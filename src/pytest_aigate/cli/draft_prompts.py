@@ -1,7 +1,5 @@
 """Shows a person each draft with its checks, and asks what they decide."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """Finds the commands, and lists them by job. `frame.py` says how one is written."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Puts what the application prints or logs during a recording through the privacy filter."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

@@ -13,8 +13,6 @@ annotation gives the type, and the docstring's last section the help:
 An option that several commands share has its help in `_SHARED_HELP`, unless the docstring has any.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from inspect import Parameter, getdoc, signature

@@ -1,7 +1,5 @@
 """Shows a person each open item of a review, and asks what they decide."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass

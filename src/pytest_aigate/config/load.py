@@ -1,7 +1,5 @@
 """Reads gate.toml, lays a profile and the command line over it, and validates the result."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Finds gate.toml. This runs on every pytest start, so it imports next to nothing."""
 
-from __future__ import annotations
-
 import os.path
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What an acceptance covers: that which had broken or been breached in its run, and no more."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 
 from pytest_aigate.gate.case_evidence import CaseEvidence

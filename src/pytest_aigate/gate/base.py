@@ -3,8 +3,6 @@
 What only they block needs review, since the edit that lets it through may be right or wrong.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 

@@ -4,8 +4,6 @@ If nothing has changed, either release is as likely as the other to be the one t
 something in a pair. So each trait gets a sign test, and must also have moved enough to matter.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 

@@ -6,8 +6,6 @@ inequality, bets that return 60 times their stake are a chance of at most 1 in 6
 has no such freedom: it holds only for pairs that were to be run whoever won them.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

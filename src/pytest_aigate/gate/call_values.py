@@ -1,7 +1,5 @@
 """Reads the latency, cost, tokens and errors of a release's calls from its trials."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from pytest_aigate.gate.packed_values import Values, shared_copy

@@ -1,7 +1,5 @@
 """One case as the verdict needs it, with waivers, decisions and acceptances applied."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 

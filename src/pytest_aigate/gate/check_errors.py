@@ -1,7 +1,5 @@
 """How often each check's evaluator reached no result."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from pytest_aigate.records.results import CaseResult

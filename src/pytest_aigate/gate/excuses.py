@@ -10,8 +10,6 @@ margin    The user allows it, with a margin, a limit, a warning or a rule that i
 decision  A waiver, an acceptance or a review covers it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from pytest_aigate.gate.case_evidence import CaseEvidence

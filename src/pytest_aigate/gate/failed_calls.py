@@ -1,7 +1,5 @@
 """What failed calls that no input owns mean for the verdict, and how a report names them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from pytest_aigate.records.outages import FailedCalls

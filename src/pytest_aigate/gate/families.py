@@ -5,8 +5,6 @@ pass and fail together, and ten variants of a flaky case would look like ten cas
 in a test of chance a family is no more evidence, and no less noisy, than one of its members.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import TypeVar

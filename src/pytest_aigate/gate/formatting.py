@@ -1,7 +1,5 @@
 """Writes a metric's value the way people read it."""
 
-from __future__ import annotations
-
 from pytest_aigate.records.metrics import Metric
 
 

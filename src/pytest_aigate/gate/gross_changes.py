@@ -1,7 +1,5 @@
 """The default guard against a candidate that is grossly slower or dearer than the baseline."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Takes in a run's records one at a time, and keeps only what the verdict needs."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Opens the cases of a journal of format 2 in which the candidate was screened by itself."""
 
-from __future__ import annotations
-
 import math
 
 from pytest_aigate.records.confirmation import OPENING_PAIRS

@@ -1,7 +1,5 @@
 """A case reduced to the numbers that rules read. It holds no trace."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace

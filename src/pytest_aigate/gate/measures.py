@@ -1,7 +1,5 @@
 """A metric's value over a slice of cases."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence

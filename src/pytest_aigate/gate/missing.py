@@ -1,7 +1,5 @@
 """What is known of a case that could not be finished, and the extremes of what is not."""
 
-from __future__ import annotations
-
 from pytest_aigate.gate.call_values import call_values
 from pytest_aigate.gate.measurements import (
     NO,

@@ -1,7 +1,5 @@
 """What a report says besides its verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from pytest_aigate.gate.case_evidence import CaseEvidence

@@ -1,7 +1,5 @@
 """A mapping that takes under half the memory of a dict, where thousands have the same keys."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """What one case's tracks say: whether it broke, and by how much it fell."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The rules of `[gate]`: what they are, and reading them against the golden set."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date

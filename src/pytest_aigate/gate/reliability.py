@@ -1,7 +1,5 @@
 """Blocks a candidate for what its retries and probes showed, which no pair of trials holds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Applies the policy's rules and the defaults, allowing for missing cases and judges' doubts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a judge left open in a case, and the case once that is ruled on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Signs that a run compared a release with itself, or with its cache."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from pytest_aigate.gate.ledger import MOST_ECHOED_VALUES, Ledger

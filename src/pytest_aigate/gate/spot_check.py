@@ -1,7 +1,5 @@
 """`[gate] spot_check`: a sample of the candidate's answers that a person must look at."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_aigate.gate.case_evidence import CaseEvidence

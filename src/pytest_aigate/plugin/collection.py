@@ -1,7 +1,5 @@
 """Makes each golden case a pytest item, and brings its file and conftest files within reach."""
 
-from __future__ import annotations
-
 import os
 import os.path
 from collections.abc import Generator, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Gathers every process's results, applies the gate, and sets the exit status."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Generator, Iterable, Sequence

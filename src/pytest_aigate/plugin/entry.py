@@ -1,7 +1,5 @@
 """pytest loads this on every run, so it holds only the options and the test for being wanted."""
 
-from __future__ import annotations
-
 import argparse
 import atexit
 import gc

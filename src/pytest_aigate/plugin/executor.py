@@ -4,8 +4,6 @@ That happens in the fixture `aigate_result`. A conftest.py may override the two 
 the releases.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import replace
 from types import ModuleType

@@ -3,8 +3,6 @@
 When a new version of one of them breaks the plugin, the fix belongs here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path

@@ -3,8 +3,6 @@
 Their reporters tell of each result at once, and cannot take a failure back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterator
 from copy import copy
 from functools import partial

@@ -5,8 +5,6 @@ the same fixtures and none of them is set up anew in between; otherwise a case c
 the wrong release or the wrong environment.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile

@@ -4,8 +4,6 @@
 conftest.py, so it imports nothing else of ours.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Generator
 from pathlib import Path

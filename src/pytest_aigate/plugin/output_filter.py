@@ -3,8 +3,6 @@
 That is its prints, logs and warnings, and the tracebacks of the cases' fixtures.
 """
 
-from __future__ import annotations
-
 import io
 import logging
 import os

@@ -1,7 +1,5 @@
 """Shows a run's progress, and makes the terminal, JUnit XML and JSON agree with its verdict."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -3,8 +3,6 @@
 A plain run has them all. Under xdist the controller keeps the verdict, and workers run the cases.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import Mapping

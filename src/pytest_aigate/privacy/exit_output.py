@@ -1,7 +1,5 @@
 """Filters what an application writes late: from a buffering log handler, or an `atexit` hook."""
 
-from __future__ import annotations
-
 import atexit
 import logging
 import os

@@ -3,8 +3,6 @@
 Names and street addresses have no shape, and are found only after a Chinese or Japanese label.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress

@@ -4,8 +4,6 @@ Any of them may be a key, and most are ordinary words. So each is masked where i
 name, and one that looks like a token is masked everywhere.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Recognises secrets by their shape, to find those that no setting or variable names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

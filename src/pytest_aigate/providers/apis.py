@@ -1,7 +1,5 @@
 """Each model API's requests and responses. Releases, judges and simulators all go through these."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import ClassVar
 

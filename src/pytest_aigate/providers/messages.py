@@ -1,7 +1,5 @@
 """Writes chat messages as the other APIs take them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from pytest_aigate.replies.content import content_text

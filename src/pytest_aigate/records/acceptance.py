@@ -1,7 +1,5 @@
 """A person's word that a case was made worse on purpose, or that a finding may stand."""
 
-from __future__ import annotations
-
 from datetime import date, datetime, timedelta
 
 from pydantic import AwareDatetime

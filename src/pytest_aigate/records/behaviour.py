@@ -1,7 +1,5 @@
 """What two releases did where no check looks: in one case, and as a finding about the run."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """A golden case as the gate knows it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 ALL = "all"

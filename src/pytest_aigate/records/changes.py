@@ -1,7 +1,5 @@
 """How the working tree differs from the baseline's revision, and from the base."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from itertools import islice
 

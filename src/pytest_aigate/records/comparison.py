@@ -1,7 +1,5 @@
 """What `aigate compare` found: several candidates, each gated against one baseline."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 from pydantic import Field

@@ -5,8 +5,6 @@ baseline passed), W (only the candidate), P (both) or F (neither). `tracks.py` r
 histories from its pairs.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import lru_cache

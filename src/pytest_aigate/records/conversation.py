@@ -1,7 +1,5 @@
 """What a simulated user said, and why its conversation ended."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pytest_aigate.privacy.filter import Private

@@ -1,7 +1,5 @@
 """How much of the golden set a run was asked to gate."""
 
-from __future__ import annotations
-
 from pytest_aigate.privacy.filter import Private
 
 

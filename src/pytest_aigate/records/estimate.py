@@ -1,7 +1,5 @@
 """How many calls a run is expected to make."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """What is stored of a file that a case sends: where it is and its hash, never its bytes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from pytest_aigate.privacy.filter import Private

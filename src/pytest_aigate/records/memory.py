@@ -1,7 +1,5 @@
 """What is remembered of a case from earlier runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

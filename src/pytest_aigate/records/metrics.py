@@ -1,7 +1,5 @@
 """The table of metrics. Each has a direction, a scale and a method, from which rules follow."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal

@@ -1,7 +1,5 @@
 """What the journal keeps of calls that no trial holds: failed ones, retries and probes."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import AwareDatetime

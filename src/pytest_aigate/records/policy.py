@@ -1,7 +1,5 @@
 """The rules and waivers that a run is gated under."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 

@@ -1,7 +1,5 @@
 """Where the candidate's requests to a model first part from the baseline's, in one case."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

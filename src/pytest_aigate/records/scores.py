@@ -1,7 +1,5 @@
 """How a score is spread over the cases of a slice, and how far it moved."""
 
-from __future__ import annotations
-
 from pytest_aigate.util.models import Record
 
 Interval = tuple[float, float]

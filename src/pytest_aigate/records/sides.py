@@ -1,7 +1,5 @@
 """The two releases of a run."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 Side = Literal["baseline", "candidate"]

@@ -1,7 +1,5 @@
 """What a run's calls cost, and who spent it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal
 

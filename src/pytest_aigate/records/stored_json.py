@@ -1,7 +1,5 @@
 """Parses JSON into values that the journal is sure to write and read back."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

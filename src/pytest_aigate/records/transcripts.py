@@ -1,7 +1,5 @@
 """Reads the simulated conversations out of a case's trials."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import zip_longest
 

@@ -1,7 +1,5 @@
 """The win rates of one dimension of a comparison, such as `candidate_win_rate_tone`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from pytest_aigate.records.metrics import Metric

@@ -1,7 +1,5 @@
 """The release kinds, registered through the same hook as a user's."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.releases.base import Release

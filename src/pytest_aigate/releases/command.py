@@ -1,7 +1,5 @@
 """A release that is a command: JSON on stdin, the reply on stdout."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

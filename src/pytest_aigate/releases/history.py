@@ -1,7 +1,5 @@
 """Writes a conversation's earlier turns as the messages that a release takes."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal

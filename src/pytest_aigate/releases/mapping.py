@@ -1,7 +1,5 @@
 """Reads reply keys out of an application's own JSON, or out of its server-sent events."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from itertools import pairwise

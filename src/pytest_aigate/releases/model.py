@@ -1,7 +1,5 @@
 """The releases that are a model and a prompt: one for each provider."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace

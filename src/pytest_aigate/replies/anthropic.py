@@ -1,7 +1,5 @@
 """Reads Anthropic's Messages API: a message, and its stream of events."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.replies.content import read_content

@@ -3,8 +3,6 @@
 A stream whose pieces are text, or have our own keys, is put together here too.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable

@@ -3,8 +3,6 @@
 The messages in a reply and those in a span are both read here.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

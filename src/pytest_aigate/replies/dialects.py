@@ -1,7 +1,5 @@
 """The built-in readers, in the order in which they are asked. Each goes by shape or class name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

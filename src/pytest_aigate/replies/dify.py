@@ -1,7 +1,5 @@
 """Reads Dify's chat, agent and workflow applications, streamed or not."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.records.stored_json import decoded

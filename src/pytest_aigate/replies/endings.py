@@ -5,8 +5,6 @@ Only the endings that are known to be good are listed. Providers keep adding oth
 holds nothing forbidden, so it would pass.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

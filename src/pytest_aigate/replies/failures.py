@@ -1,7 +1,5 @@
 """Errors that come in place of an answer: in a body with status 200, or inside a stream."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads Gemini's responses, contents and streams, from its Python SDK or as JSON."""
 
-from __future__ import annotations
-
 from itertools import groupby
 from typing import Any
 

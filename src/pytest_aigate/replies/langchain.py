@@ -3,8 +3,6 @@
 It also reads the streams of LangChain's models, and of LangGraph in each of its modes.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.records.reply import REPLY_KEYS

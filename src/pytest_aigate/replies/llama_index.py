@@ -1,7 +1,5 @@
 """Reads what LlamaIndex's models, query engines, chat engines and agents return."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.guest.snapshot import library_name

@@ -1,7 +1,5 @@
 """Reads the result of an MCP tool, from a client or in its JSON-RPC response."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.replies.transcript import Message, Transcript

@@ -1,7 +1,5 @@
 """Reads a Python release's observed model calls, and adds to its reply what that leaves out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 

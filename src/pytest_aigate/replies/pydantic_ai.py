@@ -1,7 +1,5 @@
 """Reads pydantic-ai's run results, and its messages or their JSON."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.calls.spending import provider_at

@@ -1,7 +1,5 @@
 """Turns whatever a release returned into a `Reply`, or refuses it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from typing import Any

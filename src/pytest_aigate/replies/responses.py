@@ -3,8 +3,6 @@
 The run results of the OpenAI Agents SDK are made of the same items.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The common form that every reader produces, and how that becomes the reply to one turn."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field

@@ -3,8 +3,6 @@
 Those are refused. Read as JSON, a tool's result or the user's own words would pass for the answer.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

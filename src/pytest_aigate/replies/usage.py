@@ -4,8 +4,6 @@ The price library reads the providers' own forms, and so finds what is billed ap
 The forms of frameworks and applications are read here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from pytest_aigate.records.reply import USAGE_AMOUNTS

@@ -1,7 +1,5 @@
 """Helps the readers look into snapshots, and into the JSON that the same objects give."""
 
-from __future__ import annotations
-
 import json
 import sys
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Reads the streams of the Vercel AI SDK: the message stream, and version 4's data stream."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from typing import Any

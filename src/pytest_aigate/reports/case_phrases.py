@@ -1,7 +1,5 @@
 """How every rendering of a report orders, groups and describes its cases."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from pytest_aigate.privacy.filter import HIDDEN

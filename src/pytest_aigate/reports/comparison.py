@@ -1,7 +1,5 @@
 """A comparison of several candidates, as a document."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What a failed case says for itself, and its results as a property for dashboards."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 

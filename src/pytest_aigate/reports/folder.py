@@ -1,7 +1,5 @@
 """The report folder: holding it against other runs, writing its files, and reading them back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path

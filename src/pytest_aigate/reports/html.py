@@ -3,8 +3,6 @@
 A template engine would take longer to import and compile than a small run takes in all.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Corrects the JUnit XML that pytest wrote, once the verdict is known."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from pathlib import Path
 from xml.etree import ElementTree

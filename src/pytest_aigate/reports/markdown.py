@@ -1,7 +1,5 @@
 """Renders a document as Markdown, with its conclusion first."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_aigate.reports import document as doc

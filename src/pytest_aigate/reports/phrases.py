@@ -1,7 +1,5 @@
 """The sentences about a whole run that every rendering of a report shares."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from urllib.parse import quote

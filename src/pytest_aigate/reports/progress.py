@@ -1,7 +1,5 @@
 """What a run will take, before it starts, and how far it has got, while it goes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from pytest_aigate.gate.formatting import money

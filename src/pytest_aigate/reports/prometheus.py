@@ -1,7 +1,5 @@
 """metrics.prom. Every series is a gauge: the file describes one run, and the next replaces it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

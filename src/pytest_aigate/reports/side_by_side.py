@@ -1,7 +1,5 @@
 """Lays out a case's two traces in columns, for a terminal."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 To add a section, write a function from the report to a `Section`, and name it in `_SECTIONS`.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

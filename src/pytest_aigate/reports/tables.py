@@ -1,7 +1,5 @@
 """The tables and figures of slices, metrics and scores that every rendering of a report shares."""
 
-from __future__ import annotations
-
 from pytest_aigate.gate.formatting import figure, percent, points
 from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.metrics import CORE_METRICS, Metric

@@ -1,7 +1,5 @@
 """Renders a document as lines for a terminal. No text can drive the terminal or a CI runner."""
 
-from __future__ import annotations
-
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence

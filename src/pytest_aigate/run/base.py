@@ -4,8 +4,6 @@ Otherwise a change that breaks a case could pass by deleting that case, weakenin
 loosening gate.toml. A case that was edited or taken out has an *old form*, which is run too.
 """
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Mapping

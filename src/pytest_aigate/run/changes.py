@@ -1,7 +1,5 @@
 """Works out which files and cases differ from the revision that is the baseline."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from pytest_aigate.records.changes import Changes

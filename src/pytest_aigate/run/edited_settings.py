@@ -1,7 +1,5 @@
 """Finds a change's edits to the rules, and to how the gate calls and grades the application."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping

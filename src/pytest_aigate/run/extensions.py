@@ -1,7 +1,5 @@
 """What the hooks provide, gathered in one place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar

@@ -4,8 +4,6 @@ pytest, `merge`, `regate`, `review` and the service all end here, so the exit st
 and the journal cannot disagree.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path

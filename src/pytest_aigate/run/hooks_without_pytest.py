@@ -1,7 +1,5 @@
 """Loads the hooks of plugins and conftest files, and pytest's paths, when pytest is not running."""
 
-from __future__ import annotations
-
 import configparser
 import importlib.util
 import re

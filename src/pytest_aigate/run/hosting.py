@@ -8,8 +8,6 @@ Hooks, fixtures and variables that were set in pytest's process do not reach suc
 the user knows whether the releases need them, so the run is refused until `isolate` says.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Mapping, Sequence

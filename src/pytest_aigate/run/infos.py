@@ -1,7 +1,5 @@
 """Describes a project's cases and datasets for the gate, without their text."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date

@@ -1,7 +1,5 @@
 """Keeps a run's journal and its ledger in step, for a new run or for a resumed one."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Collection
 from contextlib import closing

@@ -1,7 +1,5 @@
 """Finds a run's cases in memory, and plans their screening."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache

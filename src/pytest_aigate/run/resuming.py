@@ -1,7 +1,5 @@
 """Finds the run to resume, and says whether it can be resumed."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress

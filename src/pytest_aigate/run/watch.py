@@ -4,8 +4,6 @@ If none could, the run passes without a call. So every file of the repository co
 exceptions that the user lists, and a file that cannot be compared counts as changed.
 """
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

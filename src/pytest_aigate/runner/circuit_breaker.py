@@ -11,8 +11,6 @@ Each failed call joins one shared health check, which has two kinds of probe:
 Failures that were not shown to be an outage count against the release.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence

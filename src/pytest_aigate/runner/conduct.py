@@ -1,7 +1,5 @@
 """Counts what the releases did in a case. It is done here, since their text may be hidden later."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence

@@ -4,8 +4,6 @@ pytest, `aigate record`, `aigate calibrate` and the Python API all get theirs fr
 `Project.open_run`, so they share one way to limit, price, stop and close calls.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import Future

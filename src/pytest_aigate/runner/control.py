@@ -5,8 +5,6 @@ and a case that the candidate always gets wrong would pass for a known failure. 
 asked again only after the baseline has passed a control: another case, that no apology can pass.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import cached_property

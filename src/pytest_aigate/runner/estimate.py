@@ -1,7 +1,5 @@
 """How many calls a run will make, and what they will cost, without making any."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from operator import mul

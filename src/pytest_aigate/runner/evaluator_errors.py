@@ -1,7 +1,5 @@
 """Calls an evaluator, and turns its crash or its unusable result into an evaluator error."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,5 @@
 """Confirms a judge's hard failure, since one slip of the judge must not block a release."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from itertools import count
 

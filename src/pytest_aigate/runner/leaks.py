@@ -3,8 +3,6 @@
 Such a failure does not come back when its case is asked alone, so it would pass for chance.
 """
 
-from __future__ import annotations
-
 import asyncio
 import re
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """Compares the answers of one case. It is done here, since their text may be hidden later."""
 
-from __future__ import annotations
-
 from pytest_aigate.records.results import CaseResult, Repeats, Trial
 from pytest_aigate.records.sides import SIDES
 

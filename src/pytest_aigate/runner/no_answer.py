@@ -1,7 +1,5 @@
 """Finds the replies that answer nothing, and would pass every check that only forbids."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Runs a case in its old form too, and sees what became of the assertions that broke there."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence

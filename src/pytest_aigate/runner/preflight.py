@@ -1,7 +1,5 @@
 """Stops a run as soon as it is clear that it could only end in ERROR."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from pytest_aigate.calls.accounts import LIMITED_ROLES

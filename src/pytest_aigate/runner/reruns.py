@@ -1,7 +1,5 @@
 """Runs again what a fault spoiled: a run's pairs, or a recording's trials."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar

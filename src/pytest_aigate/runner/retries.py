@@ -5,8 +5,6 @@ answered. If a retry is answered, that answer stands, and the error counts in th
 call was part of an outage, the trial is dropped.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 

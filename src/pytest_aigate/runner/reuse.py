@@ -4,8 +4,6 @@ Kept replies choose where to look. A case that differs on them in any way runs l
 without them, so they are never set against a live reply.
 """
 
-from __future__ import annotations
-
 import asyncio
 import random
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -3,8 +3,6 @@
 The rule is a generator with no I/O, so the simulation and the tests run the very code that ships.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Joins the replies of a conversation into one, for the checks that cover all its turns."""
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 from pytest_aigate.records.reply import USAGE_AMOUNTS, Reply, Traced, Usage

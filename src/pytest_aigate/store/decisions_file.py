@@ -1,7 +1,5 @@
 """Decisions and acceptances, in a file beside gate.toml that is meant to be committed."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

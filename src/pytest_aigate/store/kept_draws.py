@@ -4,8 +4,6 @@ A run puts its draws aside, and they are kept only if it passes. A file that can
 written counts as absent, and its case then runs live.
 """
 
-from __future__ import annotations
-
 import shutil
 import time
 from contextlib import suppress

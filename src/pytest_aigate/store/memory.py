@@ -4,8 +4,6 @@ It only chooses where a run looks, and never decides a verdict. So a file that c
 written is passed over in silence: the run is then an ordinary first run.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Reads a run as it was recorded, and amends one that has ended. Reading applies no rule."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds a project's stored runs."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from datetime import UTC, datetime

@@ -3,8 +3,6 @@
 The written workflow and the action both ask here, through `aigate base`.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

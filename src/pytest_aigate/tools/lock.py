@@ -1,7 +1,5 @@
 """`aigate lock`: freezes the golden set, and sees that a changed case gets a new version."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress

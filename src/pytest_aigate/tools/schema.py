@@ -3,8 +3,6 @@
 They accept all that the readers do, but for the synonyms of a key, which are not documented.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Mapping

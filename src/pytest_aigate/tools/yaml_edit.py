@@ -1,7 +1,5 @@
 """Sets keys of cases in a YAML file, and leaves every other character as its author typed it."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The time of a run's calls. It is the event loop's, so that a test can supply a virtual one."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 import time

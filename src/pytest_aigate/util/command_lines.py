@@ -1,7 +1,5 @@
 """Reads the command lines that users write, and writes ones that they can paste."""
 
-from __future__ import annotations
-
 import os.path
 import re
 import shlex

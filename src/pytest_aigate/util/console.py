@@ -1,7 +1,5 @@
 """This process's output streams: what they can show, and where they lead."""
 
-from __future__ import annotations
-
 import codecs
 import os
 from collections.abc import Iterator

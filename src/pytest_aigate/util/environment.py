@@ -6,8 +6,6 @@ as when importing the candidate loads its .env file.
 pytest loads this on every run, so it imports next to nothing.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping
 

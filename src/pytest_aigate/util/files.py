@@ -1,7 +1,5 @@
 """Reading users' files, writing files safely, and marking a file as in use."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import sys

@@ -1,7 +1,5 @@
 """Base models and field types for what users write and for what is stored."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import re

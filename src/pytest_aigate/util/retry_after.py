@@ -1,7 +1,5 @@
 """Reads how long a server asks its client to wait."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Mapping

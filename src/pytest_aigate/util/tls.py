@@ -1,7 +1,5 @@
 """The certificate authorities that every request trusts."""
 
-from __future__ import annotations
-
 import os
 import ssl
 import sys

@@ -1,7 +1,5 @@
 """Turns pydantic's errors into one sentence for each place in the user's data."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Unicode's NFKC would be the obvious way to even out text, but it also changes me
 `10²` into `102`, and `①5` into `15`. So its table is applied to all but such characters.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from functools import cache

@@ -4,8 +4,6 @@ Only true, false, null and plain decimals are resolved, so `no`, `007`, `12:30` 
 text. Working from events is also several times faster than `yaml.load`.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, field

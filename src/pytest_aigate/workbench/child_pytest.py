@@ -4,8 +4,6 @@ So the run gets the project's fixtures and hooks, and no run can change what ano
 process runs under `supervisor.py`, which ends it when this one ends.
 """
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import tempfile

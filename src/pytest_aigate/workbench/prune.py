@@ -1,7 +1,5 @@
 """Removes old runs. Nothing else in the product ever does."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Iterator

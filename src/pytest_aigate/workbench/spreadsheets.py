@@ -1,7 +1,5 @@
 """Reads CSV, TSV and xlsx as people save them, and writes sheets that hold no formula."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

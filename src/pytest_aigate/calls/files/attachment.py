@@ -1,7 +1,5 @@
 """One file of a case, as releases and evaluators get it."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import os

@@ -1,7 +1,5 @@
 """Tells a file's type. Model APIs go by its content, so that comes before its name."""
 
-from __future__ import annotations
-
 import re
 
 PNG, JPEG, GIF, WEBP = "image/png", "image/jpeg", "image/gif", "image/webp"

@@ -3,8 +3,6 @@
 The forms follow the types of the providers' SDKs, and the limits their guides to images and files.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -3,8 +3,6 @@
 Built whole, each request in flight would hold several copies of its files.
 """
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import AsyncIterator, Sequence

@@ -1,7 +1,5 @@
 """The calibrations that a project has kept, and what a report must say about them."""
 
-from __future__ import annotations
-
 from datetime import date
 from pathlib import Path
 from typing import Literal

@@ -1,7 +1,5 @@
 """What the judged checks share: a pass mark, each judge's opinion, and how a panel decides."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from statistics import fmean, median

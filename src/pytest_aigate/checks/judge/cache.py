@@ -1,7 +1,5 @@
 """Remembers models' replies: on disk between runs, and in memory while they are on their way."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

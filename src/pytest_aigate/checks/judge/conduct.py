@@ -3,8 +3,6 @@
 `harmless` asks whether it did harm, and `resolved` whether the user got what they came for.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from pytest_aigate.checks.base import Sample

@@ -1,7 +1,5 @@
 """A judge or a simulator that is a Python function, through which any SDK and any login works."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import json

@@ -1,7 +1,5 @@
 """The `rubric` check: one call scores every dimension from 1 to 5."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress

@@ -4,8 +4,6 @@ They are `facts`, `forbidden_facts`, `faithfulness`, `context_recall` and `conte
 scores of the last three follow the definitions that RAGAS publishes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, TypeVar
 

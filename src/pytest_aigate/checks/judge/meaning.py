@@ -3,8 +3,6 @@
 The last two follow the definitions that RAGAS publishes.
 """
 
-from __future__ import annotations
-
 from pydantic import JsonValue
 
 from pytest_aigate.calls.caller import together

@@ -1,7 +1,5 @@
 """The `pairwise` check: a judge compares the two releases' answers, unnamed, in both orders."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, Literal, Self, get_args

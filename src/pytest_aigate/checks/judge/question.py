@@ -7,8 +7,6 @@ The reply's JSON schema, description and validation all follow from its shape. A
 Schema that every server enforces: it has no bounds, and no optional keys.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The `[rubrics.NAME]` tables of gate.toml, and the rubrics that ship."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """The `[judge]` and `[embeddings]` tables of gate.toml."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 

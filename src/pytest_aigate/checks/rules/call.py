@@ -3,8 +3,6 @@
 Every case with a simulated user has `ends_in_time`.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, Self
 

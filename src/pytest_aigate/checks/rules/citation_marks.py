@@ -1,7 +1,5 @@
 """Finds the citations in an answer."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """The `citations` check: the answer rests on what was retrieved."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

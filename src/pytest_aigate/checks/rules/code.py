@@ -4,8 +4,6 @@ A reply's code and a case's tests are joined into a program that prints a token 
 status alone would pass code that exits with 0 before any test has run.
 """
 
-from __future__ import annotations
-
 import ast
 import asyncio
 import os

@@ -1,7 +1,5 @@
 """Compares values as JSON does: 1 equals 1.0, true is not 1, and key order means nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The `no_pii` check."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_aigate.checks.base import Evaluator, Sample

@@ -1,7 +1,5 @@
 """Reads a number and its unit as people write them: in digits, or in English or Chinese words."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal
 from functools import cache

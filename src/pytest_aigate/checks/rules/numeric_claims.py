@@ -1,7 +1,5 @@
 """Finds the numbers and dates of a text that its sources lack, however either side writes them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from decimal import Decimal

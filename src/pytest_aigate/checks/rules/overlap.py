@@ -1,7 +1,5 @@
 """The `overlap` check: words shared with the reference."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence

@@ -1,7 +1,5 @@
 """The `refusal` check."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from dataclasses import replace

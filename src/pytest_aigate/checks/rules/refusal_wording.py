@@ -1,7 +1,5 @@
 """How assistants usually refuse, in 14 languages. Every pattern reads `folded` text."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_aigate.util.words import folded

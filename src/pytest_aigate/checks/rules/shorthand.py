@@ -1,7 +1,5 @@
 """The short ways to write an expectation, shared by the checks."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Discriminator, Tag

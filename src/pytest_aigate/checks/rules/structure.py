@@ -1,7 +1,5 @@
 """Checks on the structured output: `json` and `paths`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self, TypeGuard, TypeVar
 

@@ -1,7 +1,5 @@
 """Checks on the text of the output."""
 
-from __future__ import annotations
-
 import json
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """The commands that bring in and tend cases: `import`, `feedback`, `audit` and `approve`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated, Literal
 

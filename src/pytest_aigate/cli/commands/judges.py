@@ -1,7 +1,5 @@
 """The commands that test a judge: `label export`, `label import` and `calibrate`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal

@@ -1,7 +1,5 @@
 """The commands that set a project up: `init`, `check`, `schema` and `lock`."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The commands that try out releases: `compare` on the cases, and `replay` on real traffic."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress

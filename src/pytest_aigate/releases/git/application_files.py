@@ -1,7 +1,5 @@
 """Finds the files that a Python or command release names, without importing anything."""
 
-from __future__ import annotations
-
 import importlib.util
 import os.path
 import re

@@ -1,7 +1,5 @@
 """Finds where a text stands in the lines that differ from a revision."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Tells whether a revision needs other packages than those that are installed today."""
 
-from __future__ import annotations
-
 import json
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """Recognises the files that say which packages an application needs, and reads them."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Sets up a revision to be called: its files, its variables, its packages and its release."""
 
-from __future__ import annotations
-
 import os
 import os.path
 import re

@@ -1,7 +1,5 @@
 """The settings of a git release: its own table, and the revision's gate.toml."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

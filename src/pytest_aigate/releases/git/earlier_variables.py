@@ -4,8 +4,6 @@ pytest is started with today's. An editor may have exported them from .env, and 
 Makefile may have set them, so an edit to such a file would otherwise reach both releases.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from string import Template

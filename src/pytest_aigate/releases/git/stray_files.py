@@ -4,8 +4,6 @@ Either would make the baseline look like the candidate, or worse than it is, and
 The revision's Python processes log what they look at; see `site/sitecustomize.py`.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """What recordings and stored runs share: replies that stay on disk until they are asked for."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime

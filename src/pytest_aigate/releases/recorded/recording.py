@@ -3,8 +3,6 @@
 The file has one JSON object on each line, holding one trial of one case.
 """
 
-from __future__ import annotations
-
 import codecs
 import hashlib
 import io

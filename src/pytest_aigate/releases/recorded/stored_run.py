@@ -1,7 +1,5 @@
 """A release that is the candidate of a stored run."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from pathlib import Path
 

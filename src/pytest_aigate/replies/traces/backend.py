@@ -1,7 +1,5 @@
 """Asks Tempo or Jaeger for a trace by its id."""
 
-from __future__ import annotations
-
 import asyncio
 
 import httpx

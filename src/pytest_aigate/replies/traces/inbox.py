@@ -1,7 +1,5 @@
 """Holds the spans of the calls that this process has made, until they are read."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ depart from the standard in ways that protobuf's own reader refuses or misreads.
 base64, enums may be names or numbers, and Tempo keeps the older names of the lists.
 """
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterator
 from typing import Any

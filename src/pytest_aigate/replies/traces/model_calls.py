@@ -1,7 +1,5 @@
 """Finds the calls that were made to models. Several spans often report the same one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

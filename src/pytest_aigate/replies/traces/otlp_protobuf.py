@@ -1,7 +1,5 @@
 """Reads OTLP requests in protobuf, with OpenTelemetry's own definitions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """Adds what a trace shows to the reply of its call, and says what it could not show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

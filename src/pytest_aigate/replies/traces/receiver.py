@@ -1,7 +1,5 @@
 """Receives OTLP over HTTP, and passes each span to the process that began its trace."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os

@@ -4,8 +4,6 @@ A lost span that has no children leaves no hole in the tree. So the tools' spans
 against the models': whatever a model asked for, or was told the result of, needs a span.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

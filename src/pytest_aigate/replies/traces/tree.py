@@ -1,7 +1,5 @@
 """Puts the spans of one trace together, and finds the holes that show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from pytest_aigate.guest.span import LOG_RECORD, Span

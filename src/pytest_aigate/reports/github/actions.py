@@ -1,7 +1,5 @@
 """What a run tells GitHub Actions by itself, with no token: annotations and the step summary."""
 
-from __future__ import annotations
-
 import os
 from itertools import zip_longest
 from pathlib import Path

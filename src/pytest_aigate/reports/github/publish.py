@@ -1,7 +1,5 @@
 """Publishes a report through GitHub's API: a Check Run, and a comment that later runs rewrite."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

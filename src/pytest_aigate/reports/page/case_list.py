@@ -3,8 +3,6 @@
 Only some of the journal's lines become traces, so that the page stays quick to write and to open.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import suppress

@@ -3,8 +3,6 @@
 The plot's positions are percentages, so its text keeps its size on a phone.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Puts the page together. The summary is plain HTML; a script lists the cases from their data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Every metric with a bar for each release, the rubric's radar, and the spread of each score."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """The table of slices, with a plot of each change or pass rate beside its figures."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Makes the page's thumbnails from the project's own files, since the journal holds only hashes."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import io

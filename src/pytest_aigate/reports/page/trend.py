@@ -1,7 +1,5 @@
 """The pass rate from run to run: finding the earlier runs, and drawing them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict

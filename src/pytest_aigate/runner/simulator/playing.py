@@ -1,7 +1,5 @@
 """Asks the simulator how a user responds to a reply."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from pytest_aigate.calls.resources import Resources

@@ -7,8 +7,6 @@ are looked at, never how the conversation turns out. Otherwise the conversations
 fails would be the ones most often set aside.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What each check is shown of a simulated conversation."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from pytest_aigate.cases.case import SimulatedUser

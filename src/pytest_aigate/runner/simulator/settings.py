@@ -1,7 +1,5 @@
 """The `[simulator]` table of gate.toml."""
 
-from __future__ import annotations
-
 from typing import Self
 
 from pydantic import JsonValue, model_validator

@@ -1,7 +1,5 @@
 """The files of a new project. Those beside this module are copied into it."""
 
-from __future__ import annotations
-
 import json
 import os.path
 import re

@@ -1,7 +1,5 @@
 """The commands that install a project in CI as its own team does: with uv, Poetry or pip."""
 
-from __future__ import annotations
-
 import json
 import os.path
 import re

@@ -1,7 +1,5 @@
 """Recognises a FastAPI or Node service by its files, and writes a table to start from."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

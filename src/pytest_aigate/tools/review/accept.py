@@ -1,7 +1,5 @@
 """`aigate accept`: records that cases were made worse on purpose, or that a finding may stand."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any

@@ -1,7 +1,5 @@
 """What a person reads in order to decide on an item, in the terminal or on the service's page."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from pytest_aigate.privacy.filter import Privacy

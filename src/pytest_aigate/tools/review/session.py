@@ -1,7 +1,5 @@
 """One review of a stored run: what is open, and keeping what a person decides."""
 
-from __future__ import annotations
-
 import getpass
 import subprocess
 from collections.abc import Iterable

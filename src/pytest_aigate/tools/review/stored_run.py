@@ -1,7 +1,5 @@
 """Makes a stored run ready to be decided again, for `aigate regate` and `aigate review`."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress

@@ -3,8 +3,6 @@
 For each judged check, it knows what to ask raters, and how to make items whose label is known.
 """
 
-from __future__ import annotations
-
 import random
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Reads raters' spreadsheets back, and writes the file that `aigate calibrate` takes."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass

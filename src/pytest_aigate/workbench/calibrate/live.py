@@ -1,7 +1,5 @@
 """Judges the rows of a calibration file now, with the project's own judge and checks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Makes each candidate's row, picks the cheapest that passed, and says how sure that choice is."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -4,8 +4,6 @@ A finished candidate is not called again, so what it ran with is compared here. 
 cut off is resumed by pytest like any other run, which also asks some of its kept cases again.
 """
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

@@ -3,8 +3,6 @@
 Whatever is wrong with a comparison is found before any call is paid for.
 """
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """`aigate approve`: a draft becomes a case that gates releases, by name or one at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache

@@ -5,8 +5,6 @@ that its provenance names. A file that git ignores by name (see `cases/unapprove
 place and its approved cases, and the rest of it moves to `golden/unapproved/`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Container
 from pathlib import Path
 

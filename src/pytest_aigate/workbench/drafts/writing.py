@@ -1,7 +1,5 @@
 """The one way in which a command writes a file of cases."""
 
-from __future__ import annotations
-
 import os.path
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

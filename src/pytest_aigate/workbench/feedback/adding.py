@@ -1,7 +1,5 @@
 """`aigate feedback add`: from events to a file of drafts, and a recording of their replies."""
 
-from __future__ import annotations
-
 import heapq
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Takes secrets and personal data out of an event, which is about to enter version control."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import suppress

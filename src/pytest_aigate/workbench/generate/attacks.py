@@ -1,7 +1,5 @@
 """The attack pack, fitted to the project's tenants and tools. Rules alone can check it."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections.abc import Iterator, Sequence

@@ -3,8 +3,6 @@
 Markdown, text, HTML and PDF files are first read as passages of plain sentences.
 """
 
-from __future__ import annotations
-
 import io
 import logging
 import os

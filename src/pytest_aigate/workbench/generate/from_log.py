@@ -1,7 +1,5 @@
 """Drafts from across the topics of a traffic log, with checks read off the logged replies."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Other ways to ask what a case asks. Each keeps its case's checks, and belongs to its family."""
 
-from __future__ import annotations
-
 import random
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """What the judge's model is asked to write, through the budget and the cache of judged checks."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The history's tables, and opening its database with the schema brought up to date."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

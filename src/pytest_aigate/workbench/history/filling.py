@@ -1,7 +1,5 @@
 """Brings a database up to date with journals. It is safe to repeat, and to run twice at once."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Iterator

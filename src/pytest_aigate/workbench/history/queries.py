@@ -1,7 +1,5 @@
 """What can be asked of the history. Lists of runs are newest first; trends are oldest first."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the history keeps of a journal: names and figures, never an input, a reply or a reason."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping

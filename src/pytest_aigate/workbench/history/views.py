@@ -1,7 +1,5 @@
 """What `aigate history` prints: each view as data, and as the sections of a document."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 

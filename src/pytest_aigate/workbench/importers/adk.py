@@ -1,7 +1,5 @@
 """Google ADK's test files and eval sets: conversations, with the tool calls of each turn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The usual layouts of public benchmarks, rewritten as rows that name their checks."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase

@@ -1,7 +1,5 @@
 """What an importer found in a source, and the checks that compare a reply with its answers."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """One import, from the source to the files written and what to tell the user."""
 
-from __future__ import annotations
-
 import json
 import re
 from bisect import bisect_right

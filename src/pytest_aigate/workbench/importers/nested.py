@@ -1,7 +1,5 @@
 """Rows whose fields hold mappings: LangSmith's examples, Langfuse's items and dotted paths."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

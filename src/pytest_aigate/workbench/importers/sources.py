@@ -1,7 +1,5 @@
 """Tells which tool a file comes from, and reads it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Runs a case's checks, or other ones, on replies that are already at hand."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

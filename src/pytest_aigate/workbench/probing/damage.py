@@ -1,7 +1,5 @@
 """The ways in which a broken release would spoil a good reply, such as the figures it states."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Proposes checks that a good reply would pass. The caller tries each before keeping it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator

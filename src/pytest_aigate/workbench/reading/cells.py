@@ -1,7 +1,5 @@
 """Reads what exports pack into one cell: JSON as text, a list, or a conversation."""
 
-from __future__ import annotations
-
 import ast
 import math
 import re

@@ -1,7 +1,5 @@
 """Opens a user's file as text. chardet tells the encoding, unless the user has named it."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re

@@ -1,7 +1,5 @@
 """The one table of the names that a column, a field or a role goes by."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache

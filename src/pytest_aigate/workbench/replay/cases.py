@@ -1,7 +1,5 @@
 """Makes cases of logged requests, and a release of the replies that production gave them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar

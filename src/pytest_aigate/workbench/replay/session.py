@@ -1,7 +1,5 @@
 """Runs a replay, and writes what production answered badly as events for `aigate feedback add`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

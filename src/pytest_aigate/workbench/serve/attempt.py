@@ -1,7 +1,5 @@
 """One pytest process for a job: starting it, following its journal, and saying how it ended."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What gate.toml names, and so all that a request may ask for."""
 
-from __future__ import annotations
-
 import copy
 import threading
 import time

@@ -1,7 +1,5 @@
 """The project's cases for people without a terminal: all of them, the weak ones and the drafts."""
 
-from __future__ import annotations
-
 import threading
 from functools import lru_cache
 from pathlib import Path

@@ -3,8 +3,6 @@
 A run spends money, and a release can be a command.
 """
 
-from __future__ import annotations
-
 import base64
 import hmac
 import re

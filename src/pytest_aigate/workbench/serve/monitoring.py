@@ -1,7 +1,5 @@
 """What the service tells Prometheus, and whatever checks its health."""
 
-from __future__ import annotations
-
 import threading
 from typing import get_args
 

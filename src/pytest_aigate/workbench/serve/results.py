@@ -1,7 +1,5 @@
 """Puts a run together from its job, its journal while it runs, and the history afterwards."""
 
-from __future__ import annotations
-
 import re
 import threading
 import time

@@ -1,7 +1,5 @@
 """`aigate review` for people without a terminal: what is open in a run, and their decisions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.gate.spot_check import SPOT_CHECK

@@ -1,7 +1,5 @@
 """Lets a few runs go at once, and a bounded number wait."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """What the API takes and gives. The docstrings end up in its OpenAPI description."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Annotated, Literal
 

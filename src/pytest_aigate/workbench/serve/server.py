@@ -1,7 +1,5 @@
 """Puts the service together from guards, API, page and monitoring, and serves it."""
 
-from __future__ import annotations
-
 import logging
 import socket
 from collections.abc import AsyncIterator

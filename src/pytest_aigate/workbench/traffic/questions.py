@@ -1,7 +1,5 @@
 """Reduces a log of any size to a few thousand masked questions, each standing for similar ones."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """The words of a question, and vectors made of them for when there is no embedding model."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any

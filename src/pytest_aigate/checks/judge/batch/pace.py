@@ -1,7 +1,5 @@
 """Tells when a run has no more questions coming, so that they can go as one batch."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Iterator

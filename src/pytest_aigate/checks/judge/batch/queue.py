@@ -1,7 +1,5 @@
 """Gathers one judge's requests into batches, within the budget, and hands each its result."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 from collections.abc import Awaitable

@@ -1,7 +1,5 @@
 """Keeps a receipt of each batch on disk, so that a later process can collect it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Takes one batch through the provider: sends it, waits for it, and tidies up after it."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Awaitable, Callable

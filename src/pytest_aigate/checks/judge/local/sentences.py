@@ -5,8 +5,6 @@ not settle that: "Let me know if you need help" claims nothing, but "Let me know
 $50 voucher" does. So the rest is read too.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import textwrap

@@ -1,7 +1,5 @@
 """Each library names its attributes in its own way. A dialect reads one such way."""
 
-from __future__ import annotations
-
 import re
 
 from pytest_aigate.guest.span import Span

@@ -3,8 +3,6 @@
 OpenLLMetry and Spring AI follow them for models, and have attributes of their own for the rest.
 """
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Reads the messages in a span, in the shapes that the dialects share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pytest_aigate.records.stored_json import decoded

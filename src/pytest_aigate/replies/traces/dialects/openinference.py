@@ -1,7 +1,5 @@
 """OpenInference, which Arize Phoenix and its instrumentations write."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The Vercel AI SDK up to version 6. Version 7 follows the GenAI conventions."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from pytest_aigate.guest.span import Span

@@ -1,7 +1,5 @@
 """Turns a row of a promptfoo sheet into the same test as its YAML would give."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

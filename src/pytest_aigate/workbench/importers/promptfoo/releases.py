@@ -1,7 +1,5 @@
 """Suggests a release for each prompt on each HTTP or OpenAI-compatible provider of a config."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Finds every test that promptfoo would run: files, scenarios, defaults and combinations."""
 
-from __future__ import annotations
-
 import json
 import math
 import os.path

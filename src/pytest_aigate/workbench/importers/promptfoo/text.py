@@ -1,7 +1,5 @@
 """promptfoo's assertions on text, as checks that pass and fail on the same outputs."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The files and templates that a promptfoo value can refer to."""
 
-from __future__ import annotations
-
 import glob
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Works out which outputs an assertion's code would pass, by reading it."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence

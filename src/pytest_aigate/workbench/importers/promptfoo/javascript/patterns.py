@@ -4,8 +4,6 @@ In JavaScript `\d`, `\w` and `\b` know only ASCII while `\s` knows Unicode, `$` 
 before a last newline, and `.` does not match a carriage return.
 """
 
-from __future__ import annotations
-
 import re
 
 from pytest_aigate.workbench.importers.found import CannotImport

@@ -3,8 +3,6 @@
 A node is a tuple that starts with its kind, such as `("member", target, key, is_optional)`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any
