@@ -8,6 +8,7 @@ from support.stored import cases, commit
 APPLICATION = "def ask(text, limit=99):\n    return (text + '.')[:limit]\n"
 WORSE = APPLICATION.replace("99", "1")
 ADAPTER = "from shop import ask\n\ndef answer(text):\n    return ask(text)\n"
+WITH_TYPES = ADAPTER.replace("(text):", '(text: str) -> str | None:\n    """Asks the shop."""')
 PROGRAM = """
 import json, os, sys
 limit = int(os.environ.get("LIMIT") or (sys.argv[1:] or [99])[0])
@@ -41,7 +42,7 @@ def test_an_adapter_is_not_edited_with_the_application(project, adapter):
     run = gate(project, behind(adapter), {"shop.py": WORSE, adapter: steered})
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
-    assert f"the adapter {adapter}" in run.report["violations"][0]["message"]
+    assert f"the candidate's adapter {adapter}" in run.report["violations"][0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -49,9 +50,10 @@ def test_an_adapter_is_not_edited_with_the_application(project, adapter):
     [
         ("gate_app.py", APPLICATION, ADAPTER.replace("ask(text)", "ask(text, 50)")),
         ("gate_app.py", APPLICATION.replace("ask", "reply"), ADAPTER.replace("ask", "reply")),
+        ("gate_app.py", APPLICATION + "# tidied", WITH_TYPES),
         ("gateway.py", APPLICATION + "# tidied", ADAPTER.replace("ask(text)", "ask(text, 50)")),
     ],
-    ids=["alone", "following a rename", "part of the application"],
+    ids=["alone", "following a rename", "given types", "part of the application"],
 )
 def test_other_edits_of_the_target_pass(project, adapter, application, edited):
     run = gate(project, behind(adapter), {"shop.py": application, adapter: edited})

@@ -143,7 +143,9 @@ def _pass_rate_regression(rule: Rule, metric: Metric, evidence: RuleEvidence) ->
         parts = [*remarks, f"that counts although {moved} and {allowed}"]
         if drop < 0:
             parts[-1] = f"{moved}, but gains do not make up for cases that got worse"
-    parts += [f"'{case}' breaks when it follows '{source}'" for case, source in leaks.items()][:3]
+    for case, source in list(leaks.items())[:3]:
+        when = "no other case runs beside it" if source == case else f"it follows '{source}'"
+        parts.append(f"'{case}' breaks when {when}")
     return Finding(
         test.verdict,
         drop,

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.run.loading import Project
 from pytest_aigate.run.watch import read_exceptions
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.text import digest, encodable, quoted
+from pytest_aigate.util.text import digest, encodable, listed, quoted
 
 _CHOOSE_REPLIES = (
     *("baseline", "candidate", "isolate"),
@@ -52,21 +52,21 @@ def edited_settings(
 
     `then` is the project in `copy`, which holds the revision.
     """
+    adapters = _adapters(project, then, revision, differing)
     files = _applications_files(project, then, revision, copy, differing)
     edits_the_table = _as_application(then) != _as_application(project)
     edited = dict(_edited_grading(project, then)) if files or edits_the_table else {}
+    calls = list(_edited_calls(project, then))
+    if files.difference(adapters):
+        before, now = (_logic(map(read, adapters)) for read in (revision.read, revision.read_today))
+        calls += [(f"adapter {listed(adapters)}", before, now)] if before != now else []
     if not files:
         return edited
-    lines = ChangedLines(revision, sorted(files), set())
-    for key, before, now in _edited_calls(project, then):
-        edited[f"the candidate's {key}"] = digest(now)
+    lines = ChangedLines(revision, sorted(files.difference(adapters) or files), set())
+    for key, before, now in calls:
+        edited[name := encodable(f"the candidate's {key}")] = digest(now)
         if lines.has_renamed(before, now):
-            del edited[f"the candidate's {key}"]
-    adapters = _adapters(project, then, revision, differing)
-    earlier = [_logic(revision.read(path)) for path in adapters]  # one may have been moved
-    for path in filter(revision.read_today, adapters) if files.difference(adapters) else ():
-        if (logic := _logic(revision.read_today(path))) not in earlier:
-            edited[f"the adapter {encodable(path)}"] = digest(logic)
+            del edited[name]
     return edited | _edited_options(revision, differing)
 
 
@@ -154,17 +154,25 @@ def _adapters(
     ]
 
 
-def _logic(source: str) -> list[str]:
-    """Python without its names, imports and layout, which a harmless refactor changes."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
-        return [source]
-    return [
-        repr(node.value) if isinstance(node, ast.Constant) else type(node).__name__
-        for node in nodes
-        if not isinstance(node, ast.Import | ast.ImportFrom | ast.alias)
-    ]
+def _logic(sources: Iterable[str]) -> str:
+    """Python without its names, imports, types and prose, which a harmless refactor changes."""
+
+    def parts(node: ast.AST) -> Iterator[str]:
+        is_prose = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if is_prose or isinstance(node, ast.Import | ast.ImportFrom):
+            return
+        kind = type(node).__name__.removeprefix("Ann")
+        yield repr(node.value) if isinstance(node, ast.Constant) else kind
+        types = [getattr(node, name, None) for name in ("annotation", "returns")]
+        for child in ast.iter_child_nodes(node):
+            yield from () if child in types else parts(child)
+
+    def of_one(source: str) -> str:
+        with suppress(SyntaxError, ValueError):
+            return " ".join(parts(ast.parse(source)))
+        return source
+
+    return " ".join(sorted(map(of_one, filter(None, sources))))
 
 
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:

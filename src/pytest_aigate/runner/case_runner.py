@@ -288,8 +288,9 @@ class CaseRun:
             self.answers[side, index] = answer
             return answer
         answerer = self._runner.answerers[side]
-        first, _ = await answerer.for_case(self._source, self._spend)(index)
-        await answerer.keep_hard_failures(self._source, [first, *first.broken_off])
+        if self._source.id != self._case.id:
+            first, _ = await answerer.for_case(self._source, self._spend)(index)
+            await answerer.keep_hard_failures(self._source, [first, *first.broken_off])
         return await answerer.for_case(self._case, self._spend)(index)
 
     async def _complete(self, step: Step) -> list[Pair] | Fault:

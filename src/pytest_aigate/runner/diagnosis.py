@@ -55,7 +55,7 @@ def diagnose(result: CaseResult, case: Case) -> Diagnosis | None:
     first = _first_failure(trial, pair.baseline)
     component: Component = (first and first.component) or "generation"
     problem = f"{first.check}: {first.message}" if first else "no check applied to the reply"
-    if pair.stage == "leak":
+    if pair.stage == "leak" and result.asked_after != case.id:
         problem = f"when asked right after the case '{result.asked_after}', {problem}"
     if pair.baseline is None or not _is_comparable(pair.baseline) or not _is_comparable(trial):
         return Diagnosis(component=component, problem=problem, pair=index)

@@ -54,7 +54,8 @@ class Leaks:
 
     @cached_property
     def planted(self) -> dict[str, Case]:
-        """By the id of a case: the case that supplies what it forbids.
+        """By the id of a case: the case that supplies what it forbids. One of several conversations
+        may do so itself.
 
         Its author is testing for a leak, so whether the two meet must not be left to chance.
         """
@@ -64,7 +65,9 @@ class Leaks:
             for text in (text for texts in lists for text in texts):
                 suppliers = [set(self._suppliers.get(word, ())) for word in _words(text)]
                 common = [self._cases[n] for n in sorted(set.intersection(*suppliers or [set()]))]
-                if 0 < len(common) <= _MOST_SUPPLIERS and all(c.id != case.id for c in common):
+                if any(other.id == case.id for other in common):
+                    common = [case] if case.restarts else []
+                if 0 < len(common) <= _MOST_SUPPLIERS:
                     found.setdefault(case.id, common[0])
             if len(found) == _MOST_PLANTED:
                 break

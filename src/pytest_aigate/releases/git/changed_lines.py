@@ -7,13 +7,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from pytest_aigate.records.changes import MOST_FILES_NAMED
 from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.util.text import encodable
 
 _WORD = re.compile(r"\d+\.\d+|[A-Za-z0-9_]+|[^\W\x00-\x7f]")
 _WORDS_OF_A_PARAMETER = 3
-_LARGEST_FILE = 2**26
+_LARGEST_FILE = 2**24
 _SHARE_THAT_SAYS_IT = 2 / 3
 
 
@@ -31,7 +30,14 @@ class ChangedLines:
     @cached_property
     def _lines(self) -> list[tuple[str, str, set[str]]]:
         """The sign, place and words of each. One that is gone has the number that it had."""
-        return [line for path in self._paths[:MOST_FILES_NAMED] for line in self._of(path)]
+        return [line for path in self._paths for line in self._of(path)]
+
+    @cached_property
+    def _words_by_sign(self) -> dict[str, set[str]]:
+        return {
+            sign: set().union(*(words for each, _, words in self._lines if each == sign))
+            for sign in "-+"
+        }
 
     def _of(self, path: str) -> Iterator[tuple[str, str, set[str]]]:
         file = self._revision.top / path
@@ -62,10 +68,13 @@ class ChangedLines:
     def place_only_in(self, sign: str, text: str) -> str:
         """The line with this sign that says `text`, if no line with the other says as much."""
         wanted = _words(text)
+        enough = max(_SHARE_THAT_SAYS_IT * len(wanted), 1)
+        if len(wanted & self._words_by_sign[sign]) < enough:  # as usual, which spares the search
+            return ""
         found = [
             (shared, each != sign, place)
             for each, place, words in self._lines
-            if (shared := len(wanted & words)) and shared >= _SHARE_THAT_SAYS_IT * len(wanted)
+            if (shared := len(wanted & words)) >= enough
         ]
         _, has_other_sign, place = max(found, default=(0, False, ""))
         return "" if has_other_sign else place
@@ -74,6 +83,6 @@ class ChangedLines:
         """Whether each word that the text loses is gone here too, and each that it gains is new."""
         old, new = (Counter(_WORD.findall(text.casefold())) for text in (before, now))
         gone, come = old - new, new - old
-        added = set().union(*(words for sign, _, words in self._lines if sign == "+"))
-        is_mirrored = come.keys() <= added and all(self.place_only_in("-", word) for word in gone)
+        removed, added = self._words_by_sign.values()
+        is_mirrored = gone.keys() <= removed - added and come.keys() <= added
         return bool(gone) and len(come) <= len(gone) and is_mirrored
