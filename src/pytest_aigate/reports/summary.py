@@ -28,7 +28,7 @@ from pytest_aigate.util.text import clip, counted, listed, quoted
 # The titles of the sections that the page puts in a place of their own, or draws in its own way.
 # The page does not show the blocks of those that it draws, which are `_DRAWN` in page/layout.py.
 REASONS = "Why"
-NEXT_STEP = "Next step"
+NEXT_STEP = "What to do"
 CAUTIONS = "Cautions"
 SLICES = "Slices"
 REUSE = "Reuse"
