@@ -61,6 +61,25 @@ def test_other_edits_of_the_target_pass(project, adapter, application, edited):
     assert run.verdict == "PASS", run.output
 
 
+def test_an_adapter_cannot_turn_to_a_function_that_users_do_not_get(project):
+    application = WORSE + APPLICATION.replace("ask", "ask_in_tests")
+    after = {"shop.py": application, "gate_app.py": ADAPTER.replace("ask", "ask_in_tests")}
+
+    run = gate(project, behind("gate_app.py"), after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+def test_an_adapter_can_follow_a_function_that_is_moved_and_renamed(project):
+    adapter = "import shop\n\ndef answer(text):\n    return shop.ask(text)\n"
+    followed = ADAPTER.replace("shop", "store").replace("ask", "reply")
+    after = {"store.py": APPLICATION.replace("ask", "reply"), "gate_app.py": followed}
+
+    run = gate(project, behind("gate_app.py") | {"gate_app.py": adapter}, after, ["shop.py"])
+
+    assert run.verdict == "PASS", run.output
+
+
 def test_an_adapter_can_be_moved(project):
     after = behind("evals/gate_call.py") | {"shop.py": APPLICATION + "# tidied"}
 

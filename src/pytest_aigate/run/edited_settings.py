@@ -155,24 +155,38 @@ def _adapters(
 
 
 def _logic(sources: Iterable[str]) -> str:
-    """Python without its names, imports, types and prose, which a harmless refactor changes."""
+    return " ".join(sorted(map(_without_what_tidying_changes, filter(None, sources))))
+
+
+def _without_what_tidying_changes(source: str) -> str:
+    """That is Python's layout, prose, types, local names, and where its imports come from."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError):
+        return source
+    aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
+    imported = {alias.asname or alias.name: alias.name for alias in aliases}
 
     def parts(node: ast.AST) -> Iterator[str]:
-        is_prose = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-        if is_prose or isinstance(node, ast.Import | ast.ImportFrom):
-            return
-        kind = type(node).__name__.removeprefix("Ann")
-        yield repr(node.value) if isinstance(node, ast.Constant) else kind
-        types = [getattr(node, name, None) for name in ("annotation", "returns")]
+        match node:
+            case ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom() | ast.Load():
+                return
+            case ast.Attribute(ast.Name(module), name) if module in imported:
+                yield name
+                return
+            case ast.Constant(value):
+                yield repr(value)
+            case ast.Name(name):
+                yield imported.get(name, "local")
+            case ast.Attribute(attr=name) | ast.keyword(arg=str(name)):
+                yield name
+            case _:
+                yield type(node).__name__.removeprefix("Ann")
+        types = [getattr(node, field, None) for field in ("annotation", "returns")]
         for child in ast.iter_child_nodes(node):
             yield from () if child in types else parts(child)
 
-    def of_one(source: str) -> str:
-        with suppress(SyntaxError, ValueError):
-            return " ".join(parts(ast.parse(source)))
-        return source
-
-    return " ".join(sorted(map(of_one, filter(None, sources))))
+    return " ".join(parts(tree))
 
 
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:
