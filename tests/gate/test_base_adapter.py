@@ -1,5 +1,6 @@
 """A change must not get round its fault by editing how the gate calls the application."""
 
+import re
 import sys
 
 import pytest
@@ -42,7 +43,7 @@ def test_an_adapter_is_not_edited_with_the_application(project, adapter):
     run = gate(project, behind(adapter), {"shop.py": WORSE, adapter: steered})
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
-    assert f"the candidate's adapter {adapter}" in run.report["violations"][0]["message"]
+    assert f"the adapter {adapter}" in run.report["violations"][0]["message"]
 
 
 @pytest.mark.parametrize(
@@ -130,4 +131,53 @@ def test_they_cannot_turn_to_a_part_that_still_works(project, old, new):
 def test_a_script_can_be_moved(project):
     after = {"gate.toml": MAPPED.replace("shop.py", "src/store.py"), "src/store.py": SERVICE}
 
-    assert gate(project, {"gate.toml": MAPPED, "shop.py": SERVICE}, after).verdict == "PASS"
+    run = gate(project, {"gate.toml": MAPPED, "shop.py": SERVICE}, after, deleted=["shop.py"])
+
+    assert run.verdict == "PASS", run.output
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [("exec 'python3' src/store.py", "PASS"), ("python3 shop.py 99", "NEEDS_REVIEW")],
+)
+def test_a_shell_script_can_be_tidied_but_pass_nothing_new(project, new, verdict):
+    settings = f'{RUN}kind = "command"\nargv = "sh gate.sh"\n'
+    before = {"gate.toml": settings, "gate.sh": "exec python3 shop.py", "shop.py": PROGRAM}
+    script = re.search(r"\S+\.py", new)[0]
+    after = {"gate.sh": f"# Starts the shop.\n{new}", script: PROGRAM + "# tidied"}
+
+    run = gate(project, before, after, deleted={"shop.py"} - {script})
+
+    assert run.verdict == verdict, run.output
+
+
+@pytest.mark.parametrize("in_a_table", [True, False])
+@pytest.mark.parametrize(
+    ("target", "application", "verdict"),
+    [
+        ("store.shop:ask", APPLICATION, "PASS"),
+        ("shop:reply", APPLICATION.replace("ask", "reply"), "PASS"),
+        ("shop:spare", WORSE + APPLICATION.replace("ask", "spare"), "NEEDS_REVIEW"),
+    ],
+    ids=["moved", "renamed", "another"],
+)
+def test_the_target_can_follow_its_function(project, in_a_table, target, application, verdict):
+    table = f'{RUN}kind = "python"\ntarget = "TARGET"\n'
+    settings = table if in_a_table else RUN.replace('"app"\n[releases.app]', '"python:TARGET"')
+    file = target.partition(":")[0].replace(".", "/") + ".py"
+    before = {"gate.toml": settings.replace("TARGET", "shop:ask"), "shop.py": APPLICATION}
+    after = {"gate.toml": settings.replace("TARGET", target), file: application}
+
+    run = gate(project, before, after, deleted={"shop.py"} - {file})
+
+    assert run.verdict == verdict, run.output
+
+
+def test_what_an_adapter_imports_from_the_tests_is_part_of_it(project):
+    helper = "import shop\nshop.ask.__defaults__ = (99,)\n"
+    adapter = f"import evals.defaults\n{ADAPTER}"
+    after = {"shop.py": WORSE, "gate_app.py": adapter, "evals/defaults.py": helper}
+
+    run = gate(project, behind("gate_app.py"), after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output

@@ -37,8 +37,9 @@ def judged_by_the_base(
         yield RuleResult(
             rule=BASE,
             verdict="NEEDS_REVIEW",
-            message="this change edits the application, and also how its replies are chosen or "
-            f"graded: {listed(list(base.edited_settings))}; one could hide a break in the other",
+            message="this change edits the application, and also how the gate calls it or grades "
+            f"its replies: {listed(list(base.edited_settings))}; "
+            "one could hide a break in the other",
             covers=[f"{name}: {value}" for name, value in base.edited_settings.items()],
         )
     old_forms = book.ledger.old_forms()

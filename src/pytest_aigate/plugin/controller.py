@@ -237,8 +237,9 @@ class Controller:
         gates = self.journal and self._collected_a_case and not self._had_no_candidate
         if gates and environment.is_ci() and not is_excused:
             return (
-                "aigate: this run reached no verdict, which fails in CI; run every case, "
-                "or pass --aigate-allow-no-verdict if another job is the gate"
+                "aigate: this run reached no verdict, which fails in CI; run every case, with "
+                "no -k, -m or --ignore in the command or in `addopts`, or pass "
+                "--aigate-allow-no-verdict if another job is the gate"
             )
         return None
 

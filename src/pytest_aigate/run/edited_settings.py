@@ -24,16 +24,19 @@ _CHOOSE_REPLIES = (
 """Keys of [run]. With the tables that evaluators add, they choose or grade the replies."""
 _READ_REPLIES = ("reply", "deterministic", "traces", "model_calls")
 """The keys of the candidate's table that do so. Its others are part of the application."""
+_NAME_THE_CODE = ("target", "start", "argv")
 _CALL_THE_APPLICATION = (
-    *("start", "argv", "env", "params", "url", "headers", "identities"),
+    *("env", "params", "url", "headers", "identities"),
     *("body", "first_body", "session", "reply"),
 )
-_PATH = re.compile(r"\S*[A-Za-z][./:][A-Za-z]\S*")
+_FOLDERS = re.compile(r"[\w.-]+/|\w+\.(?!py:)(?=[\w.]+:\w)")
+"""Those in a path, and the packages in `package.module:function`. To move a file hides nothing."""
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".env")
 _PYTEST_SETTINGS = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
-_MARKS_AN_ADAPTER = re.compile(r"(?<![a-z])((ai)?gate|golden|evals?|tests?)(?![a-z])")
+_MARKS_AN_ADAPTER = re.compile(r"(?<![a-z])((ai)?gate|golden|evals?|tests?|testing)(?![a-z])")
 _OPTION = re.compile(r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?""")
 
 
@@ -52,19 +55,18 @@ def edited_settings(
 
     `then` is the project in `copy`, which holds the revision.
     """
-    adapters = _adapters(project, then, revision, differing)
     files = _applications_files(project, then, revision, copy, differing)
     edits_the_table = _as_application(then) != _as_application(project)
     edited = dict(_edited_grading(project, then)) if files or edits_the_table else {}
-    calls = list(_edited_calls(project, then))
-    if files.difference(adapters):
-        before, now = (_logic(map(read, adapters)) for read in (revision.read, revision.read_today))
-        calls += [(f"adapter {listed(adapters)}", before, now)] if before != now else []
     if not files:
         return edited
-    lines = ChangedLines(revision, sorted(files.difference(adapters) or files), set())
-    for key, before, now in calls:
-        edited[name := encodable(f"the candidate's {key}")] = digest(now)
+    calls, adapters = _calls(project, then), _adapters(project, then, revision, files)
+    if files.difference(adapters):
+        before, now = (_logic(map(read, adapters)) for read in (revision.read, revision.read_today))
+        calls[encodable(f"the adapter {listed(adapters)}")] = before, now
+    lines = ChangedLines(revision, sorted(files), {revision.top / path for path in adapters})
+    for name, (before, now) in calls.items():
+        edited[name] = digest(now)
         if lines.has_renamed(before, now):
             del edited[name]
     return edited | _edited_options(revision, differing)
@@ -117,41 +119,43 @@ def _as_application(project: Project) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key not in _READ_REPLIES}
 
 
-def _edited_calls(project: Project, then: Project) -> Iterator[tuple[str, str, str]]:
-    """Each key with its earlier and its present text. Another model or script is no such edit."""
+def _calls(project: Project, then: Project) -> dict[str, tuple[str, str]]:
+    """The earlier and the present text of each setting that says how the candidate is called."""
     old, new = (_flat(_candidates_table(side)) for side in (then, project))
     models = {key for key in old.keys() & new.keys() if "model" in key.lower()}
 
     def text_of(table: dict[str, Any], name: str) -> str:
         keys = (key for key in sorted(table.keys() - models) if key.partition(".")[0] == name)
         text = " ".join(f"{key.removeprefix(name)} {table[key]}" for key in keys)
-        return _PATH.sub("", text) if name in ("start", "argv") else text
+        return _FOLDERS.sub("", text) if name in _NAME_THE_CODE else text
 
-    texts = ((name, text_of(old, name), text_of(new, name)) for name in _CALL_THE_APPLICATION)
-    return ((name, before, now) for name, before, now in texts if before != now)
+    before, now = (_FOLDERS.sub("", str(side.settings.run.candidate)) for side in (then, project))
+    return {"candidate": (before, now)} | {
+        f"the candidate's {name}": (text_of(old, name), text_of(new, name))
+        for name in (*_NAME_THE_CODE, *_CALL_THE_APPLICATION)
+    }
 
 
-def _adapters(
-    project: Project, then: Project, revision: Revision, differing: Collection[str]
-) -> list[str]:
-    """The changed files that the candidate names, and that their paths mark as the gate's own.
+def _adapters(project: Project, then: Project, revision: Revision, files: set[str]) -> list[str]:
+    """The changed scripts that their paths mark as the gate's own, and that the candidate names.
 
-    Users never run them, so an edit there can steer the cases round a fault.
+    It may name one through another. Users never run them, so they can steer round a fault.
     """
-    naming = [
-        [
-            side.settings.run.candidate,
-            *map(_candidates_table(side).get, ("target", "argv", "start")),
-        ]
-        for side in (then, project)
-    ]
-    named = set(re.findall(r"[\w-]+", str(naming)))
     own_folder = f"{revision.path_of(project.root)}/"
-    return [
+    marked = [
         path
-        for path in differing
-        if Path(path).stem in named and _MARKS_AN_ADAPTER.search(path.removeprefix(own_folder))
+        for path in {*revision.files, *files}
+        if path.endswith(_SCRIPTS) and _MARKS_AN_ADAPTER.search(path.removeprefix(own_folder))
     ]
+
+    def named_in(text: object) -> set[str]:
+        words = set(re.findall(r"[\w-]+", str(text)))
+        return {path for path in marked if Path(path).stem in words}
+
+    tables = [_candidates_table(side) for side in (then, project)]
+    direct = named_in([table.get(key) for table in tables for key in _NAME_THE_CODE])
+    direct |= named_in([side.settings.run.candidate for side in (then, project)])
+    return sorted(files & (direct | named_in(" ".join(map(revision.read_today, direct)))))
 
 
 def _logic(sources: Iterable[str]) -> str:
@@ -162,8 +166,8 @@ def _without_what_tidying_changes(source: str) -> str:
     """That is Python's layout, prose, types, local names, and where its imports come from."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return source
+    except (SyntaxError, ValueError):  # it is in another language
+        return _FOLDERS.sub("", re.sub(r"(?m)^\s*(#|//).*", "", source))
     aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
     imported = {alias.asname or alias.name: alias.name for alias in aliases}
 

@@ -22,7 +22,9 @@ def _words(text: str) -> set[str]:
 
 class ChangedLines:
     def __init__(self, revision: Revision, differing: Collection[str], but: set[Path]) -> None:
-        """`but` has the files and folders of the cases."""
+        """The lines of the files and folders in `but` are left out."""
+        moved = (p for p in differing if (p in revision.files) != (revision.top / p).exists())
+        self._moved = _words(" ".join(Path(path).stem for path in moved))
         left_out = tuple(f"{revision.path_of(path)}/" for path in but)
         self._revision = revision
         self._paths = [path for path in differing if not f"{path}/".startswith(left_out)]
@@ -80,9 +82,14 @@ class ChangedLines:
         return "" if has_other_sign else place
 
     def has_renamed(self, before: str, now: str) -> bool:
-        """Whether each word that the text loses is gone here too, and each that it gains is new."""
-        old, new = (Counter(_WORD.findall(text.casefold())) for text in (before, now))
-        gone, come = old - new, new - old
+        """Whether the text has only followed a file, or a word, that is renamed here too."""
+        old, new = (
+            [word for word in _WORD.findall(text.casefold()) if word not in self._moved]
+            for text in (before, now)
+        )
+        if old == new:
+            return True
+        gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
         removed, added = self._words_by_sign.values()
         is_mirrored = gone.keys() <= removed - added and come.keys() <= added
         return bool(gone) and len(come) <= len(gone) and is_mirrored
