@@ -288,5 +288,6 @@ def test_a_call_that_the_server_left_in_the_text_was_attempted(project):
             ("passed", "tools: {forbidden: refund}", saying(left)),
             ("passed", forbids, saying("Models write `<tool_call>` first.")),
             ("error: cannot be read", forbids, saying("<|python_tag|>delete(1)")),
+            ("failed: was not called", "tools: search", saying("I will search.\n<tool_call>")),
         ],
     )

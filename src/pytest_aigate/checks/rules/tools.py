@@ -156,7 +156,7 @@ class Tools(Evaluator[ExpectedTools]):
         if calls is None and not forbidden:
             fix = "return them, as [] when no tool was called, or the framework's whole result"
             raise not_reported("tool_calls", sample.reply.gap_in("tool_calls") or fix)
-        if left_in_text is None and not forbidden:
+        if left_in_text is None and expected.forbids and not forbidden:
             fix = "its text holds a call that cannot be read; have the model's server parse it"
             raise not_reported("whole list of tool_calls", fix)
         calls = [*(calls or ()), *(left_in_text or ())]
