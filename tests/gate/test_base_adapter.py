@@ -173,6 +173,14 @@ def test_the_target_can_follow_its_function(project, in_a_table, target, applica
     assert run.verdict == verdict, run.output
 
 
+def test_a_script_cannot_turn_to_a_copy_of_the_earlier_code(project):
+    settings = f'{RUN}kind = "command"\nargv = "sh gate.sh"\n'
+    before = {"gate.toml": settings, "gate.sh": "python3 shop.py", "shop.py": PROGRAM}
+    after = {"gate.sh": "python3 shop.old.py", "shop.old.py": PROGRAM, "shop.py": "print('no')"}
+
+    assert gate(project, before, after).violations == [("base", "all", "NEEDS_REVIEW")]
+
+
 def test_what_an_adapter_imports_from_the_tests_is_part_of_it(project):
     helper = "import shop\nshop.ask.__defaults__ = (99,)\n"
     adapter = f"import evals.defaults\n{ADAPTER}"
@@ -181,3 +189,29 @@ def test_what_an_adapter_imports_from_the_tests_is_part_of_it(project):
     run = gate(project, behind("gate_app.py"), after)
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+def test_so_is_the_package_that_it_is_moved_to(project):
+    package = {"evals/__init__.py": "import shop\nshop.ask.__defaults__ = (99,)\n"}
+    after = behind("evals/gate_app.py") | package | {"shop.py": WORSE}
+    after["gate.toml"] = after["gate.toml"].replace("evals/gate_app.py", "evals.gate_app")
+
+    run = gate(project, behind("gate_app.py"), after, deleted=["gate_app.py"])
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+@pytest.mark.parametrize(
+    ("file", "test", "verdict"),
+    [
+        ("shop.py", "not os.getenv('CI')", "NEEDS_REVIEW"),
+        ("shop.py", "os.environ.get('PYTEST_CURRENT_TEST')", "NEEDS_REVIEW"),
+        ("shop.py", "'pytest' in sys.modules", "NEEDS_REVIEW"),
+        ("shop.py", "os.getenv('CITY')", "PASS"),
+        ("tests/helpers.py", "os.getenv('CI')", "PASS"),
+    ],
+)
+def test_an_application_cannot_begin_to_ask_whether_it_is_tested(project, file, test, verdict):
+    after = {file: f"import os, sys\nIS_CAREFUL = {test}\n{APPLICATION}"}
+
+    assert gate(project, behind("gate_app.py"), after).verdict == verdict

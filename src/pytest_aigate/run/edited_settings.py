@@ -37,6 +37,10 @@ _PYTEST_SETTINGS = (
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
 _MARKS_AN_ADAPTER = re.compile(r"(?<![a-z])((ai)?gate|golden|evals?|tests?|testing)(?![a-z])")
+_ASKS_FOR_CI = re.compile(
+    r"""(?:env(?:iron)?(?:\.get)?[.(\[]["']?)(?:CI|GITHUB_ACTIONS|GITLAB_CI|PYTEST_\w+)\b"""
+    r"""|["'](?:CI|GITHUB_ACTIONS|PYTEST_\w+|pytest)["'] (?:not )?in (?:os\.environ|sys\.modules)"""
+)
 _OPTION = re.compile(r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?""")
 
 
@@ -69,7 +73,7 @@ def edited_settings(
         edited[name] = digest(now)
         if lines.has_renamed(before, now):
             del edited[name]
-    return edited | _edited_options(revision, differing)
+    return edited | _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
 
 
 def _written(project: Project) -> dict[str, Any]:
@@ -150,7 +154,7 @@ def _adapters(project: Project, then: Project, revision: Revision, files: set[st
 
     def named_in(text: object) -> set[str]:
         words = set(re.findall(r"[\w-]+", str(text)))
-        return {path for path in marked if Path(path).stem in words}
+        return {path for path in marked if Path(path.removesuffix("/__init__.py")).stem in words}
 
     tables = [_candidates_table(side) for side in (then, project)]
     direct = named_in([table.get(key) for table in tables for key in _NAME_THE_CODE])
@@ -191,6 +195,17 @@ def _without_what_tidying_changes(source: str) -> str:
             yield from () if child in types else parts(child)
 
     return " ".join(parts(tree))
+
+
+def _new_tests_for_ci(revision: Revision, files: Iterable[str]) -> dict[str, str]:
+    """Code that asks whether it is under test can show the gate what users will not get."""
+    edited = {}
+    for path in (path for path in files if path.endswith(_SCRIPTS)):
+        if not (_MARKS_AN_ADAPTER.search(path) or ".config." in path):
+            new = _ASKS_FOR_CI.findall(revision.read_today(path))
+            if new and len(new) > len(_ASKS_FOR_CI.findall(revision.read(path))):
+                edited[encodable(f"a test for CI in {path}")] = digest(new)
+    return edited
 
 
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:

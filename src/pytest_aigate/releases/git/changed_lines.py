@@ -23,10 +23,8 @@ def _words(text: str) -> set[str]:
 class ChangedLines:
     def __init__(self, revision: Revision, differing: Collection[str], but: set[Path]) -> None:
         """The lines of the files and folders in `but` are left out."""
-        moved = (p for p in differing if (p in revision.files) != (revision.top / p).exists())
-        self._moved = _words(" ".join(Path(path).stem for path in moved))
         left_out = tuple(f"{revision.path_of(path)}/" for path in but)
-        self._revision = revision
+        self._revision, self._differing = revision, differing
         self._paths = [path for path in differing if not f"{path}/".startswith(left_out)]
 
     @cached_property
@@ -35,9 +33,9 @@ class ChangedLines:
         return [line for path in self._paths for line in self._of(path)]
 
     @cached_property
-    def _words_by_sign(self) -> dict[str, set[str]]:
+    def _words_by_sign(self) -> dict[str, Counter[str]]:
         return {
-            sign: set().union(*(words for each, _, words in self._lines if each == sign))
+            sign: Counter(word for each, _, words in self._lines if each == sign for word in words)
             for sign in "-+"
         }
 
@@ -71,7 +69,9 @@ class ChangedLines:
         """The line with this sign that says `text`, if no line with the other says as much."""
         wanted = _words(text)
         enough = max(_SHARE_THAT_SAYS_IT * len(wanted), 1)
-        if len(wanted & self._words_by_sign[sign]) < enough:  # as usual, which spares the search
+        if (
+            len(wanted & self._words_by_sign[sign].keys()) < enough
+        ):  # as usual, which spares the search
             return ""
         found = [
             (shared, each != sign, place)
@@ -83,13 +83,12 @@ class ChangedLines:
 
     def has_renamed(self, before: str, now: str) -> bool:
         """Whether the text has only followed a file, or a word, that is renamed here too."""
-        old, new = (
-            [word for word in _WORD.findall(text.casefold()) if word not in self._moved]
-            for text in (before, now)
-        )
-        if old == new:
-            return True
+        old, new = (_WORD.findall(text.casefold()) for text in (before, now))
         gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
+        if not gone or len(come) > len(gone):
+            return old == new
+        top, files = self._revision.top, self._revision.files
+        deleted = _words(" ".join(path for path in self._differing if not (top / path).exists()))
+        created = _words(" ".join(path for path in self._differing if path not in files))
         removed, added = self._words_by_sign.values()
-        is_mirrored = gone.keys() <= removed - added and come.keys() <= added
-        return bool(gone) and len(come) <= len(gone) and is_mirrored
+        return gone.keys() <= {*deleted, *(removed - added)} and come.keys() <= {*created, *added}
