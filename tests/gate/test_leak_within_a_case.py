@@ -34,4 +34,6 @@ def test_it_is_also_asked_alone(shares_a_session, verdict):
     run = gate([TWO_CONVERSATIONS, *OTHERS], *releases, settings="run.concurrency = 32\n")
 
     assert run.verdict == verdict, run.said
+    [trials] = (case.candidate for case in run.report.cases if case.id == "privacy")
+    assert (trials.passed < trials.runs) == shares_a_session
     assert ("breaks when no other case runs beside it" in run.said) == shares_a_session

@@ -14,7 +14,7 @@ from pytest_aigate.records.case_info import CaseInfo
 from pytest_aigate.records.confirmation import Thresholds
 from pytest_aigate.records.metrics import CORE_METRICS, Metric
 from pytest_aigate.records.results import CaseResult, Pair, Trial
-from pytest_aigate.records.sides import Side
+from pytest_aigate.records.sides import SIDES, Side
 from pytest_aigate.records.tracks import Tracks, tracks_of
 from pytest_aigate.records.win_rates import win_rates_among
 
@@ -147,6 +147,10 @@ class CaseReducer:
             partly_broken=after.partly_broken,
             broken_tracks=after.broken_tracks,
         )
+        for side in SIDES:  # or the report would call it broken, and show no failed trial
+            passes = [trial.passes(counted) for pair in pairs if (trial := pair.trial(side))]
+            if seen := view.side(side):
+                seen.runs, seen.passed = seen.runs + len(passes), seen.passed + passes.count(True)
         return replace(view, pair_counts=counts, leaked_from=source)
 
     def _side(
