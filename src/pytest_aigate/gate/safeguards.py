@@ -14,7 +14,7 @@ from pytest_aigate.gate.pass_rate import sure_break
 from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.gate.statistics import TOLERANCE, sign_test
 from pytest_aigate.records.case_info import ALL
-from pytest_aigate.records.conversation import USER_TURNS
+from pytest_aigate.records.conversation import USER_TURNS, Conversation
 from pytest_aigate.records.journal_entries import Verdict
 from pytest_aigate.records.report import RuleResult
 from pytest_aigate.util.text import counted, listed
@@ -88,7 +88,7 @@ def _breaches(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleRes
     yield from _collapse(cases)
     yield from _shared_data([each for each in cases if each.shared_cause])
     yield from _unchecked(cases)
-    yield from _silent_users(cases)
+    yield from list(_silent_users(cases)) or _users_who_left_early(book, cases)
     yield from _unmeasured_run(book, cases)
     for caveat in book.ledger.start.caveats:
         if caveat.needs_review:
@@ -216,6 +216,26 @@ def _silent_users(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
             "tested; read the transcripts, and try a stronger model under [simulator]"
         )
         yield from _over_cases("silent_users", "NEEDS_REVIEW", silent, message)
+
+
+def _users_who_left_early(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
+    """A weak model takes "Shall I?" for the thing done, and so fails both releases alike."""
+
+    def has_left_a_question(conversation: Conversation) -> bool:
+        said = (each.content for each in reversed(conversation.messages) if each.role != "user")
+        return conversation.ending == "goal_met" and next(said, "").rstrip().endswith(("?", "？"))
+
+    def was_cut_short(case: CaseEvidence) -> bool:
+        view, held = case.reported, book.ledger.conversations.get(case.info.id, ())
+        never_passed = view.baseline and not (view.baseline.passed or view.candidate.passed)
+        return bool(never_passed and any(map(has_left_a_question, held)))
+
+    message = (
+        "passed on neither release, with a simulated user who left content while it was still "
+        "being asked a question; read the transcripts, and try a stronger model under [simulator]"
+    )
+    left = [case for case in cases if case.info.checks and was_cut_short(case)]
+    yield from _over_cases("silent_users", "NEEDS_REVIEW", left, message)
 
 
 def _nothing_compared(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:

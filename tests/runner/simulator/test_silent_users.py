@@ -28,3 +28,8 @@ def test_users_who_talk_raise_no_doubt(stage):
 def test_one_user_whom_the_first_answer_satisfies_raises_no_doubt(stage):
     stage.user = lambda heard: turn(status="goal_met")
     assert gate(stage, {"contains": "Which order"}, 1).verdict == "PASS"
+
+
+def test_a_user_who_takes_an_offer_for_the_deed_cannot_pass_a_broken_agent(stage):
+    stage.user = lambda heard: turn(status="goal_met") if "Shall I" in heard else customer(heard)
+    assert gate(stage, REFUNDS, 1).violations == SILENT
