@@ -7,6 +7,8 @@ CallError
 EvaluatorError            a check could not be made: neither a pass nor a failure
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 USAGE_ERROR_PREFIX = "aigate: "
