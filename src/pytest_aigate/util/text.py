@@ -1,5 +1,7 @@
 """Small text helpers that several layers share."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
