@@ -136,7 +136,7 @@ def _calls(project: Project, then: Project) -> dict[str, tuple[str, str]]:
     before, now = (_FOLDERS.sub("", str(side.settings.run.candidate)) for side in (then, project))
     return {"candidate": (before, now)} | {
         f"the candidate's {name}": (text_of(old, name), text_of(new, name))
-        for name in (*_NAME_THE_CODE, *_CALL_THE_APPLICATION)
+        for name in (*filter(old.get, _NAME_THE_CODE), *_CALL_THE_APPLICATION)
     }
 
 
