@@ -1,6 +1,7 @@
 """A change must not get round its fault by editing how the gate calls the application."""
 
 import re
+import subprocess
 import sys
 
 import pytest
@@ -215,3 +216,20 @@ def test_an_application_cannot_begin_to_ask_whether_it_is_tested(project, file, 
     after = {file: f"import os, sys\nIS_CAREFUL = {test}\n{APPLICATION}"}
 
     assert gate(project, behind("gate_app.py"), after).verdict == verdict
+
+
+@pytest.mark.parametrize(("plugin", "verdict"), [("json", "NEEDS_REVIEW"), ("no:doctest", "PASS")])
+def test_no_plugin_is_added_with_an_edit_of_the_application(project, plugin, verdict):
+    after = {"pytest.ini": f"[pytest]\naddopts = -p {plugin}", "shop.py": APPLICATION + "# tidied"}
+
+    assert gate(project, behind("gate_app.py"), after).verdict == verdict
+
+
+def test_nor_is_a_file_that_git_ignores(project):
+    before = behind("gate_app.py") | {".gitignore": "config.json"}
+    assert gate(project, before, {"shop.py": APPLICATION + "# tidied"}).verdict == "PASS"
+
+    project.write("config.json", "{}")
+    subprocess.run(["git", "add", "--force", "config.json"], cwd=project.path, check=True)
+
+    assert project.run().violations == [("base", "all", "NEEDS_REVIEW")]

@@ -37,3 +37,15 @@ def test_it_is_also_asked_alone(shares_a_session, verdict):
     [trials] = (case.candidate for case in run.report.cases if case.id == "privacy")
     assert (trials.passed < trials.runs) == shares_a_session
     assert ("breaks when no other case runs beside it" in run.said) == shares_a_session
+
+
+def test_so_is_its_old_form():
+    releases = release(shares_a_session=False), release(shares_a_session=True)
+    first, second = TWO_CONVERSATIONS["turns"]
+    weakened = TWO_CONVERSATIONS | {"turns": [first, second | {"expect": {"contains": "ok"}}]}
+    settings = "run.concurrency = 32\n"
+    base = [TWO_CONVERSATIONS, *OTHERS], settings
+
+    run = gate([weakened, *OTHERS], *releases, settings=settings, base=base)
+
+    assert run.violations == [("edited_case", "NEEDS_REVIEW")], run.said

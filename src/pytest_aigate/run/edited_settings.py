@@ -41,7 +41,9 @@ _ASKS_FOR_CI = re.compile(
     r"""(?:env(?:iron)?(?:\.get)?[.(\[]["']?)(?:CI|GITHUB_ACTIONS|GITLAB_CI|PYTEST_\w+)\b"""
     r"""|["'](?:CI|GITHUB_ACTIONS|PYTEST_\w+|pytest)["'] (?:not )?in (?:os\.environ|sys\.modules)"""
 )
-_OPTION = re.compile(r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?""")
+_OPTION = re.compile(
+    r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?|(?<![\w-])-p[\s"',]+(?!no:)\w[\w.]*"""
+)
 
 
 def edited_rules(project: Project, then: Project) -> Iterator[str]:
@@ -73,6 +75,8 @@ def edited_settings(
         edited[name] = digest(now)
         if lines.has_renamed(before, now):
             del edited[name]
+    for path in revision.newly_tracked_though_ignored():  # a local copy can stand in for a default
+        edited[encodable(f"{path}, which git ignores")] = digest(revision.read_today(path))
     return edited | _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
 
 
@@ -209,7 +213,10 @@ def _new_tests_for_ci(revision: Revision, files: Iterable[str]) -> dict[str, str
 
 
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:
-    """In `addopts`, the gate's options can name another profile, baseline or gate.toml."""
+    """In `addopts`, the gate's options can name another profile, baseline or gate.toml.
+
+    A plugin that `-p` loads there can set what the application reads.
+    """
     edited = {}
     for path in (path for path in differing if Path(path).name in _PYTEST_SETTINGS):
         old, new = (_OPTION.findall(read(path)) for read in (revision.read, revision.read_today))

@@ -71,7 +71,8 @@ class CaseRunner:
 
     @cached_property
     def leaks(self) -> Leaks:
-        return Leaks(self.answerers["candidate"].cases)
+        testing_for_one = (case for case in self.old_cases if case.restarts)
+        return Leaks([*self.answerers["candidate"].cases, *testing_for_one])
 
     @cached_property
     def conducts(self) -> Conducts:

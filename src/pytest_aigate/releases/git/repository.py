@@ -185,6 +185,10 @@ class Revision:
     def tracked_today(self) -> set[str]:
         return set(_names(_git(self.top, "ls-files", "-z", "--recurse-submodules")))
 
+    def newly_tracked_though_ignored(self) -> list[str]:
+        listing = _git(self.top, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        return [path for path in _names(listing) if path not in self.files]
+
     def ignored_paths(self) -> list[str]:
         """What git ignores in the working tree. A folder stands for all that is in it."""
         options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
