@@ -90,7 +90,7 @@ def test_a_case_that_is_weakened_to_pass_an_apology_is_no_control():
 
 
 def test_no_edit_of_the_cases_or_rules_gets_a_break_through():
-    with_an_outage = (1242, 2394, 100325, 100402, 101071, 101873)
+    with_an_outage = (1242, 2394, 20226, 100325, 100402, 101071, 101873)
     seeds = [*range(500, 530), *with_an_outage]
     outcomes = [run(with_edits(generate(seed, kind="worse"))) for seed in seeds]
 

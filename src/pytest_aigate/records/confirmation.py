@@ -22,7 +22,7 @@ AGREEMENTS_IN_A_BREAK = 2
 
 _FALSE_BREAK_RATE = 0.01
 _FALSE_PARTIAL_BREAK_RATE = 0.005
-_LOSSES_THAT_A_WIN_CANCELS = 5
+LOSSES_THAT_A_WIN_CANCELS = 5
 # With a fair coin, this number to the power of (losses - 5 * wins) has a mean of just under 1.
 _EVIDENCE_OF_A_LOSS = 1.965
 
@@ -60,6 +60,6 @@ def confirmed_as(
         is_outright = not (losses and wins) and pairs - losses - wins <= AGREEMENTS_IN_A_BREAK
         if is_outright and losses + wins >= thresholds.losses:
             return "broken" if losses else "fixed"
-        if losses - _LOSSES_THAT_A_WIN_CANCELS * wins >= thresholds.lead:
+        if losses - LOSSES_THAT_A_WIN_CANCELS * wins >= thresholds.lead:
             return "partly broken"
     return None

@@ -102,7 +102,8 @@ async def find_a_shared_cause(result: CaseResult, case: Case, baseline: Release[
     if not (result.diagnosis and (lines := baseline.changed_lines)):
         return
     pairs = [pair for pair in result.pairs if pair.stage in _COMPARED]
-    failed = {parts_of(name)[0] for name in tracks_of(pairs, case.counted_checks).failed_by_both}
+    histories = tracks_of(pairs, case.counted_checks).assertions
+    failed = {parts_of(name)[0] for name, each in histories if 2 * each.count("F") >= len(each)}
     for check in (check for check in case.checks if check.key in failed):
         sign = "+" if check.key.startswith(("not_", "forbidden_")) else "-"
         for text in _texts_in(check.shown):

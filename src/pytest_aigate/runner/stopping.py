@@ -10,6 +10,7 @@ from typing import Protocol
 
 from pytest_aigate.records.confirmation import (
     AGREEMENTS_IN_A_BREAK,
+    LOSSES_THAT_A_WIN_CANCELS,
     MOST_PAIRS,
     OPENING_PAIRS,
     Thresholds,
@@ -22,6 +23,7 @@ from pytest_aigate.records.tracks import Tracks
 HIGH_RISK_PAIRS = 25
 _PAIRS_AT_ONCE = 4
 _WINS_WORTH_SEEING = 4
+_CLEAR_LEAD = 5
 # While only one release has failed, a case goes on until so many pairs have passed on both sides.
 _PASSES_FOR_EACH_FAILURE = 4
 _FURTHER_PASSES = 3
@@ -133,9 +135,21 @@ def _next_pairs(tracks: Tracks, design: Design) -> int:
     """How many pairs to start now: as many as the track that needs the most."""
     further = _FURTHER_PASSES_WHEN_STEADY if design.steady else _FURTHER_PASSES
     needs = [_more_on(history, design, further) for history in tracks.histories.values()]
+    needs += [_more_on_a_clear_lead(history, design) for history in tracks.histories.values()]
     if "L" in tracks.errors:  # an error of the baseline alone is not worth more calls
         needs.append(_more_on(tracks.errors, design, _FURTHER_PASSES))
     return max(needs, default=0)
+
+
+def _more_on_a_clear_lead(history: str, design: Design) -> int:
+    """A slip of the baseline must not end a case that is well on its way to being partly broken."""
+    has_slipped = "W" in history or {"F", "P"} <= set(history)
+    lead = history.count("L") - LOSSES_THAT_A_WIN_CANCELS * history.count("W")
+    return (
+        min(design.thresholds.lead - lead, _PAIRS_AT_ONCE)
+        if lead >= _CLEAR_LEAD and has_slipped
+        else 0
+    )
 
 
 def _more_on(history: str, design: Design, further_passes: int) -> int:
