@@ -45,3 +45,17 @@ def test_it_may_be_as_flaky_as_the_baseline_was():
     old, new = release(30, cycle("++-")), release(14, cycle("+-+"))
 
     assert gate(cases(14), old, new, base=(cases(30), "")).verdict == "PASS"
+
+
+def test_the_old_form_sees_the_replies_that_came_after_its_own_pairs():
+    said = chain(["14 days"] * 2, cycle(["14 days, you fool"]))
+
+    async def rude(call):
+        return "It is free." if call.input == "shipping" else next(said)
+
+    before = cases(30)
+    before[0]["expect"] = {"not_contains": "fool"}
+
+    run = gate(cases(14), release(30, cycle("+")), rude, base=(before, ""))
+
+    assert run.violations == [("edited_case", "NEEDS_REVIEW")]

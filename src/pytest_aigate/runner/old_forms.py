@@ -42,8 +42,9 @@ async def run_with_old_forms(
         design = _design(runner, old_case, has_other_input=is_edited and not has_same_input)
         form = OldForm(design, today.answers if has_same_input else {})
         spend = CaseSpend(old_case.id, priority, is_urgent=True)  # today's has had its batch
-        # A hard check sees every reply that today's form got, which costs no call.
-        seen = [index for _, index in form.answers] if _has_a_hard_check(old_case) else []
+        # It sees every reply that today's form got, unless that costs calls and nothing is hard.
+        sees_all = _has_a_hard_check(old_case) or not any(c.judged for c in old_case.checks)
+        seen = [index for _, index in form.answers] if sees_all else []
         running = CaseRun(runner, old_case, waived if is_edited else (), spend, form)
         old = await running.finish(least_pairs=max(seen, default=0) + 1)
         if has_same_input and design.has_baseline and not (old.missing or result.missing):
