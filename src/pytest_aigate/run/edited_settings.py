@@ -15,6 +15,7 @@ from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.run.loading import Project
 from pytest_aigate.run.watch import read_exceptions
 from pytest_aigate.util.errors import ConfigError
+from pytest_aigate.util.files import STATE_FOLDER
 from pytest_aigate.util.text import digest, encodable, listed, quoted
 
 _CHOOSE_REPLIES = (
@@ -76,7 +77,8 @@ def edited_settings(
         if lines.has_renamed(before, now):
             del edited[name]
     for path in revision.newly_tracked_though_ignored():  # a local copy can stand in for a default
-        edited[encodable(f"{path}, which git ignores")] = digest(revision.read_today(path))
+        if STATE_FOLDER not in Path(path).parts:  # `[reuse]` has its own guard
+            edited[encodable(f"{path}, which git ignores")] = digest(revision.read_today(path))
     return edited | _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
 
 
