@@ -174,10 +174,11 @@ def test_the_target_can_follow_its_function(project, in_a_table, target, applica
     assert run.verdict == verdict, run.output
 
 
-def test_a_script_cannot_turn_to_a_copy_of_the_earlier_code(project):
+@pytest.mark.parametrize("copy", ["shop.old.py", "legacy/shop.py"])
+def test_a_script_cannot_turn_to_a_copy_of_the_earlier_code(project, copy):
     settings = f'{RUN}kind = "command"\nargv = "sh gate.sh"\n'
     before = {"gate.toml": settings, "gate.sh": "python3 shop.py", "shop.py": PROGRAM}
-    after = {"gate.sh": "python3 shop.old.py", "shop.old.py": PROGRAM, "shop.py": "print('no')"}
+    after = {"gate.sh": f"python3 {copy}", copy: PROGRAM, "shop.py": "print('no')"}
 
     assert gate(project, before, after).violations == [("base", "all", "NEEDS_REVIEW")]
 

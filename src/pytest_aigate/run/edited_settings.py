@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +68,13 @@ def edited_settings(
     edited = dict(_edited_grading(project, then)) if files or edits_the_table else {}
     if not files:
         return edited
-    calls, adapters = _calls(project, then), _adapters(project, then, revision, files)
+    # If no file is gone, then one of the same name in another folder is a copy, and no move.
+    has_moves = not all((revision.top / path).exists() for path in files)
+    unmoved: Callable[[str], str] = partial(_FOLDERS.sub, "") if has_moves else str
+    calls, adapters = _calls(project, then, unmoved), _adapters(project, then, revision, files)
     if files.difference(adapters):
-        before, now = (_logic(map(read, adapters)) for read in (revision.read, revision.read_today))
+        readers = revision.read, revision.read_today
+        before, now = (_logic(map(read, adapters), unmoved) for read in readers)
         calls[encodable(f"the adapter {listed(adapters)}")] = before, now
     lines = ChangedLines(revision, sorted(files), {revision.top / path for path in adapters})
     for name, (before, now) in calls.items():
@@ -129,7 +134,9 @@ def _as_application(project: Project) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key not in _READ_REPLIES}
 
 
-def _calls(project: Project, then: Project) -> dict[str, tuple[str, str]]:
+def _calls(
+    project: Project, then: Project, unmoved: Callable[[str], str]
+) -> dict[str, tuple[str, str]]:
     """The earlier and the present text of each setting that says how the candidate is called."""
     old, new = (_flat(_candidates_table(side)) for side in (then, project))
     models = {key for key in old.keys() & new.keys() if "model" in key.lower()}
@@ -137,9 +144,9 @@ def _calls(project: Project, then: Project) -> dict[str, tuple[str, str]]:
     def text_of(table: dict[str, Any], name: str) -> str:
         keys = (key for key in sorted(table.keys() - models) if key.partition(".")[0] == name)
         text = " ".join(f"{key.removeprefix(name)} {table[key]}" for key in keys)
-        return _FOLDERS.sub("", text) if name in _NAME_THE_CODE else text
+        return unmoved(text) if name in _NAME_THE_CODE else text
 
-    before, now = (_FOLDERS.sub("", str(side.settings.run.candidate)) for side in (then, project))
+    before, now = (unmoved(str(side.settings.run.candidate)) for side in (then, project))
     return {"candidate": (before, now)} | {
         f"the candidate's {name}": (text_of(old, name), text_of(new, name))
         for name in (*filter(old.get, _NAME_THE_CODE), *_CALL_THE_APPLICATION)
@@ -168,16 +175,17 @@ def _adapters(project: Project, then: Project, revision: Revision, files: set[st
     return sorted(files & (direct | named_in(" ".join(map(revision.read_today, direct)))))
 
 
-def _logic(sources: Iterable[str]) -> str:
-    return " ".join(sorted(map(_without_what_tidying_changes, filter(None, sources))))
+def _logic(sources: Iterable[str], unmoved: Callable[[str], str]) -> str:
+    tidied = (_without_what_tidying_changes(source, unmoved) for source in sources if source)
+    return " ".join(sorted(tidied))
 
 
-def _without_what_tidying_changes(source: str) -> str:
+def _without_what_tidying_changes(source: str, unmoved: Callable[[str], str]) -> str:
     """That is Python's layout, prose, types, local names, and where its imports come from."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # it is in another language
-        return _FOLDERS.sub("", re.sub(r"(?m)^\s*(#|//).*", "", source))
+        return unmoved(re.sub(r"(?m)^\s*(#|//).*", "", source))
     aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
     imported = {alias.asname or alias.name: alias.name for alias in aliases}
 

@@ -69,10 +69,8 @@ class ChangedLines:
         """The line with this sign that says `text`, if no line with the other says as much."""
         wanted = _words(text)
         enough = max(_SHARE_THAT_SAYS_IT * len(wanted), 1)
-        if (
-            len(wanted & self._words_by_sign[sign].keys()) < enough
-        ):  # as usual, which spares the search
-            return ""
+        if len(wanted & self._words_by_sign[sign].keys()) < enough:
+            return ""  # as usual, which spares the search
         found = [
             (shared, each != sign, place)
             for each, place, words in self._lines
