@@ -44,6 +44,7 @@ from pytest_aigate.records.sides import SIDES
 from pytest_aigate.records.tracks import WHOLE_CASE, Tracks, tracks_of
 from pytest_aigate.runner.screening import Screening
 from pytest_aigate.runner.stopping import Design, steps
+from pytest_aigate.util.errors import ConfigError
 
 SETS = {"typical": (0.8, 1.0), "noisy": (0.3, 1.0), "shaky": (0.8, 0.98)}
 """The share of cases that are sound, and how often those pass."""
@@ -132,7 +133,9 @@ def full_policy(cases: list[Truth]) -> str:
     rate = fmean(each.passes[0] for each in cases)
     contracts = fmean(each.passes[0] for each in cases if TOPICS[0] in each.info.tags)
     score = rate * fmean(PASSING_SCORES) + (1 - rate) * fmean(FAILING_SCORES)
-    return f"""
+    has_security = any("security" in each.info.tags for each in cases)  # a small set may draw none
+    return (
+        f"""
         [gate]
         min_pass_rate = {rate - 0.03}
         max_pass_rate_regression = 0.02
@@ -143,11 +146,11 @@ def full_policy(cases: list[Truth]) -> str:
         [gate.slices.contract-review]
         min_pass_rate = {contracts - 0.03}
         max_pass_rate_regression = 0.0
-        [gate.slices.security]
-        max_failures = 0
         [gate.slices."*"]
         max_pass_rate_regression = 0.05
     """
+        + "[gate.slices.security]\nmax_failures = 0" * has_security
+    )
 
 
 Change = Callable[[list[Truth], random.Random], None]
@@ -510,7 +513,14 @@ def main() -> int:
     for name in options.scenarios or SCENARIOS:
         scenario = SCENARIOS[name]
         trials = options.trials or (2000 if name in MAIN_SCENARIOS else 500)
-        result = simulate(name, trials, options.cases, options.seed, options.set, options.memory)
+        try:
+            result = simulate(
+                name, trials, options.cases, options.seed, options.set, options.memory
+            )
+        except ConfigError as error:  # a rule of the scenario needs a larger slice
+            print(f"{name:30}left out: {error.problems[0]}")
+            missed |= has_targets
+            continue
         shares = "".join(f"{result.share(each):8.2%}" for each in ("FAIL", "NEEDS_REVIEW", "ERROR"))
         row = f"{name:30}{trials:7}{result.blocked:8.2%}{shares}{result.calls_a_case:7.2f}"
         if has_targets:

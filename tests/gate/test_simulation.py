@@ -36,3 +36,7 @@ def test_one_broken_case_never_passes(simulate, scenario):
 @pytest.mark.parametrize("scenario", ["three-fall-to-30%", "patchy"])
 def test_partial_breaks_are_nearly_always_caught(simulate, scenario):
     assert simulate(scenario, trials=15).verdicts["PASS"] <= 1
+
+
+def test_a_small_set_may_have_no_case_about_security(simulate):
+    assert simulate("unchanged-full-policy", trials=40, size=20).verdicts.total() == 40
