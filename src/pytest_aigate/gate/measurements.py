@@ -54,6 +54,11 @@ class CaseMeasurements:
     def was_screened_once(self) -> bool:
         return self.pair_counts is not None and self.pair_counts.screening == 1
 
+    @property
+    def neither_passed(self) -> bool:
+        old = self.baseline
+        return bool(old and old.runs and not old.passed and not self.candidate.passed)
+
     def side(self, side: Side) -> SideMeasurements | None:
         return self.baseline if side == "baseline" else self.candidate
 

@@ -72,13 +72,7 @@ def on_simulator(ledger: Ledger) -> Iterator[str]:
             f"blamed for: {listed(list(dict.fromkeys(faults)), 3)}."
         )
     views = (ledger.summaries[case].reported for case in sorted(ledger.conversations))
-    if idle := [
-        view.info.id
-        for view in views
-        if view.baseline
-        and view.baseline.runs
-        and not (view.baseline.passed or view.candidate.passed)
-    ]:
+    if idle := [view.info.id for view in views if view.neither_passed]:
         yield (
             f"Neither release passed with the simulated user of {listed(idle, 3)}, so no "
             "regression could show there; see in the transcripts whether it played its part."

@@ -226,9 +226,8 @@ def _users_who_left_early(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iter
         return conversation.ending == "goal_met" and next(said, "").rstrip().endswith(("?", "？"))
 
     def was_cut_short(case: CaseEvidence) -> bool:
-        view, held = case.reported, book.ledger.conversations.get(case.info.id, ())
-        never_passed = view.baseline and not (view.baseline.passed or view.candidate.passed)
-        return bool(never_passed and any(map(has_left_a_question, held)))
+        held = book.ledger.conversations.get(case.info.id, ())
+        return case.reported.neither_passed and any(map(has_left_a_question, held))
 
     message = (
         "passed on neither release, with a simulated user who left content while it was still "
