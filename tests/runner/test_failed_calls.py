@@ -137,11 +137,10 @@ def test_a_baseline_that_raises_on_every_input_gives_no_win(shop):
 def test_a_stored_baseline_does_not_keep_an_outages_errors(shop, stored_by):
     """They would offset as many errors of a later candidate."""
     side = "baseline" if stored_by == "record" else "candidate"
-    left = set(range(8))
-    shop.fault = lambda asked, n: (
-        (left.remove(n) or HANG_UP) if asked == side and n in left else None
-    )
-    shop.set_up(20, rest="repetitions = 1")
+    # One call at a time: failures that a busy machine spreads out would be no outage.
+    calls, outage = count(), range(8, 16)
+    shop.fault = lambda asked, _: HANG_UP if asked == side and next(calls) in outage else None
+    shop.set_up(20, wait=4, rest="repetitions = 1\nconcurrency = 1")
     if stored_by == "record":
         shop.project.aigate("record", "baseline", "--runs=1")
     else:
@@ -150,7 +149,8 @@ def test_a_stored_baseline_does_not_keep_an_outages_errors(shop, stored_by):
     stored = "recorded:recordings/baseline.jsonl" if stored_by == "record" else "run:latest"
     outcome = shop.project.run(baseline=stored)
 
-    assert (left, outcome.report["slices"]["all"]["baseline"]["error_rate"]) == (set(), 0)
+    assert next(calls) > outage.stop
+    assert outcome.report["slices"]["all"]["baseline"]["error_rate"] == 0
 
 
 @pytest.mark.parametrize(("status", "advice"), [(401, "check its key"), (404, "check its url")])

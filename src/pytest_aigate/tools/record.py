@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -39,7 +38,7 @@ from pytest_aigate.util.command_lines import shell_word, typed_path
 from pytest_aigate.util.errors import CallError, ConfigError, InfrastructureError
 from pytest_aigate.util.files import numbered_lines, write_whole
 from pytest_aigate.util.models import Record
-from pytest_aigate.util.text import clip, counted, encodable, listed, quoted
+from pytest_aigate.util.text import clip, counted, encodable, listed
 
 INTERRUPTED = RunStopped(StopReason.RUN_INTERRUPTED, "it was interrupted")
 DEFAULT_RUNS = 5
@@ -145,7 +144,6 @@ class RecordingSession:
             run.run_all(on_case, self._record_case, cases_per_slot=1)
             self._stop = run.stopped
             run.end_calls()  # which reports the last outages
-            self._file.excuse({case for each in self._outcome.outages for case in each.cases})
             if not any(map(self._lacks, project.cases)):
                 self._file.finish()
                 self._outcome.complete, self._outcome.path = True, self._file.path
@@ -355,20 +353,6 @@ class RecordingFile:
             raise
         self._note(case.id, self._size, failed=failed)
         self._size += len(line)
-
-    def excuse(self, case_ids: Collection[str]) -> None:
-        """Clear the error flag from these cases' rows, where an outage failed only the first
-        attempt.
-
-        Each row is overwritten in place, so that the draft's offsets stay valid.
-        """
-        with self.draft.open("r+b") as file:
-            for offset in (each for name in case_ids for each in self._offsets.get(name, ())):
-                file.seek(offset)
-                row = json.loads(line := file.readline())
-                if not row.get("error") and row.pop("erred", False):
-                    file.seek(offset)
-                    file.write(quoted(row).encode().ljust(len(line) - 1))
 
     def finish(self) -> None:
         """Write the recording in the cases' order, for small diffs, and without outdated rows."""
