@@ -60,7 +60,11 @@ def test_a_revision_that_cannot_start_says_why_and_excuses_no_failure(mend, befo
     run = mend(before, HALF)
 
     assert run.violations == [("nothing_compared", "all", "NEEDS_REVIEW")], run.output
-    assert "The baseline cannot start: app:answer cannot be imported" in said(run)
+    summary = said(run).partition("aigate: NEEDS_REVIEW")[2]
+    top, _, rest = summary.partition("No cause found")
+    assert "The baseline cannot start: app:answer cannot be imported" in top
+    assert rest
+    assert "cannot start" not in rest
 
 
 @pytest.mark.parametrize("config", ["[run", '[releases.app]\nkind = "python"\ntraget = "app"'])

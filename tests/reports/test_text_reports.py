@@ -16,6 +16,8 @@ from support.reports import HARD, broken, recorded, write_reports
 from support.server import Response
 
 from pytest_aigate.plugin import presenting
+from pytest_aigate.records.report import RuleResult
+from pytest_aigate.records.results import Diagnosis
 from pytest_aigate.records.spending import Spending
 from pytest_aigate.reports import markdown, terminal
 from pytest_aigate.reports.progress import progress_line
@@ -49,7 +51,14 @@ def test_many_failures_do_not_bury_the_verdict(project, forty_broken):
 
 def test_the_summary_opens_with_the_cause_what_changed_and_the_next_step(project, forty_broken):
     summary = project.run(*forty_broken).output.split("aigate: FAIL")[1]
-    parts = ("FAIL max_", "Likely cause", ", 40 cases", "Next: ", "Got worse", "\nslice ")
+    parts = (
+        "FAIL max_",
+        "No cause found (40 cases)",
+        ", 40 cases",
+        "Next: ",
+        "Got worse",
+        "\nslice ",
+    )
     assert sorted(parts, key=summary.index) == list(parts)
 
 
@@ -89,12 +98,58 @@ def test_a_pass_says_what_fails_and_what_was_not_run_in_the_terminal_and_in_mark
     for text in ("\n".join(line.text for line in lines), markdown.render(summarise(report))):
         assert "The candidate may ship. 1 case could not be finished." in text
         assert "1 case did worse in some trials, which may be chance" in text
-        assert "1 case that failed on the baseline is now fixed" in text
+        assert "1 case is now fixed" in text
         assert (
             "the candidate fails 3 of 30 cases, 1 in every trial and 2 in some; "
             "the baseline fails 2 of these too"
         ) in text
         assert "1 missing case, which could not be finished (lost)" in text.split("Not checked")[1]
+
+
+def summary_of(report):
+    return "\n".join(line.text for line in terminal.render(summarise(report).sections, 200))
+
+
+def test_a_slip_of_the_baseline_is_not_set_against_a_broken_case():
+    cases = [histories.case("LLLLFLLLLL"), histories.case("FF")]
+
+    text = summary_of(histories.gate(cases, among=10))
+
+    assert "Got worse: 1 case is now broken" in text
+    assert "fails 2 of 10 cases; the baseline fails 1 of these too" in text
+
+
+def test_a_case_whose_old_form_broke_is_not_also_called_fixed():
+    flipped = histories.case("W" * 9 + "F").named("flipped")
+    flipped.result.diagnosis = Diagnosis(component="tool", problem="a slip")
+    report = histories.gate([flipped, histories.case(histories.FIXED).named("mended")], among=10)
+    report.broken_old_forms = histories.gate([broken("flipped")], losses_to_confirm=2).cases
+    edited = RuleResult(rule="edited_case", verdict="NEEDS_REVIEW", message="", cases=["flipped"])
+    report.violations = [edited]
+
+    text = summary_of(report)
+
+    assert "flipped (broken; " in text
+    assert "Improved: 1 case is now fixed\n  cases: mended\n" in text
+    assert "flipped (fixed" not in text
+    assert "**Fixed:** mended\n" in markdown.render(summarise(report)).replace("\n\n- ", " ")
+
+
+@pytest.mark.parametrize(
+    ("history", "component", "heading"),
+    [
+        (histories.BROKEN, "tool", "Likely cause: tool"),
+        (histories.BROKEN, "generation", "No cause found"),
+        ("FF", "tool", "No cause found"),
+    ],
+)
+def test_a_cause_is_named_only_for_a_new_failure_of_a_known_stage(history, component, heading):
+    case = histories.case(history).named("a")
+    case.result.diagnosis = Diagnosis(component=component, problem="wrong")
+
+    text = summary_of(histories.gate([case], "[gate]\nmax_failures = 0", among=10))
+
+    assert f"{heading} (1 case)\n  a (" in text
 
 
 def test_when_both_releases_fail_everything_the_cause_is_shown(project, serve):

@@ -110,6 +110,13 @@ def test_what_varies_among_passing_runs_is_no_cause(project):
     assert found[0] == "generation"
 
 
+def test_one_failed_trials_odd_documents_are_no_cause(project):
+    project.config("[run]\nrepetitions = 3")
+    failures = [WRONG | {"evidence": [OTHER]}, WRONG, WRONG]
+
+    assert diagnosed(project, TEXT, [{}] * 3, failures)[0] == "generation"
+
+
 def test_a_fault_that_the_baseline_shares_is_not_named(project):
     found = diagnosed(project, TEXT | {"documents": "absent"}, [{}], [WRONG])
 

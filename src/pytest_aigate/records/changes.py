@@ -13,6 +13,8 @@ from pytest_aigate.util.text import encodable
 
 NOTHING_CHANGED = "NOTHING_CHANGED"
 """The reason of a PASS that made no call."""
+CANNOT_START = "The baseline cannot start"
+"""How the note begins that says why. The summary shows it beside the verdict."""
 MOST_FILES_NAMED = 200
 BASE, EDITED_CASE = "base", "edited_case"
 """The names of the safeguards that keep a change from judging itself."""

@@ -19,21 +19,37 @@ _FAULTS_IN_WORDS: dict[FaultKind | None, str] = {
 }
 
 
-def regressions(report: Report) -> dict[Component, list[CaseReport]]:
+def broke(case: CaseReport) -> bool:
+    return case.change == "broken" or case.partly_broken
+
+
+def improved_by_their_edit(report: Report) -> set[str]:
+    """The cases that do better only because the change also rewrote what they expect."""
+    old_forms = {form.id for form in report.broken_old_forms}
+    improved = (case for case in report.cases if case.change in ("fixed", "better"))
+    return {case.id for case in improved if case.intended or case.id in old_forms}
+
+
+def _suspected_component(case: CaseReport) -> Component | None:
+    """`generation` only means that no other stage is seen to fail. A fault in data, routing or
+    sessions looks the same. And a case that is no worse than before shows no fault of the change.
+    """
+    is_new = case.change in (None, "worse") or broke(case) or case.hard_failures
+    return case.component if is_new and case.component != "generation" else None
+
+
+def regressions(report: Report) -> dict[Component | None, list[CaseReport]]:
     """The cases that broke or that block, by component. Those that block come first."""
-    blocking = report.blocking_cases
+    blocking = report.blocking_cases - improved_by_their_edit(report)
     troubled = [
         case
         for case in report.cases
         if case.component and case.change != "missing"
-        if case.change == "broken"
-        or case.partly_broken
-        or case.hard_failures
-        or case.id in blocking
+        if broke(case) or case.hard_failures or case.id in blocking
     ]
-    groups: dict[Component, list[CaseReport]] = {}
+    groups: dict[Component | None, list[CaseReport]] = {}
     for case in by_urgency(troubled, blocking):
-        groups.setdefault(case.component or "generation", []).append(case)
+        groups.setdefault(_suspected_component(case), []).append(case)
     return groups
 
 

@@ -9,7 +9,7 @@ from pytest_aigate.gate.safeguards import COLLAPSE
 from pytest_aigate.privacy.filter import HIDDEN
 from pytest_aigate.records.behaviour import Behaviour
 from pytest_aigate.records.case_info import ALL
-from pytest_aigate.records.changes import BASE, EDITED_CASE, NOTHING_CHANGED
+from pytest_aigate.records.changes import BASE, CANNOT_START, EDITED_CASE, NOTHING_CHANGED
 from pytest_aigate.records.coverage import Coverage
 from pytest_aigate.records.journal_entries import Verdict
 from pytest_aigate.records.report import Report, RuleResult
@@ -171,7 +171,7 @@ def remarks(report: Report) -> Iterator[str]:
     for waiver in report.waivers:
         check = f" ({waiver.check})" if waiver.check else ""
         yield f"Waived until {waiver.until}: {waiver.case}{check}: {waiver.reason}"
-    yield from report.notes
+    yield from (note for note in report.notes if not note.startswith(CANNOT_START))
 
 
 def sensitivity(report: Report) -> str | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_aigate.privacy.filter import HIDDEN
+from pytest_aigate.records.changes import CANNOT_START
 from pytest_aigate.records.report import CaseReport, Excuse, Report, RuleResult
 from pytest_aigate.reports import case_phrases, phrases, tables
 from pytest_aigate.reports.document import (
@@ -124,7 +125,8 @@ def _next_step(report: Report) -> Section:
 
 
 def _cautions(report: Report) -> Section:
-    return Section(CAUTIONS, [Note(caution, is_caution=True) for caution in report.cautions])
+    cautions = [*report.cautions, *(note for note in report.notes if note.startswith(CANNOT_START))]
+    return Section(CAUTIONS, [Note(caution, is_caution=True) for caution in cautions])
 
 
 def _slices(report: Report) -> Section:
@@ -141,7 +143,6 @@ def _slices(report: Report) -> Section:
 
 def _causes(report: Report) -> Section:
     """A component is only a guess, and is named where no request shows the cause."""
-    by_component = case_phrases.regressions(report)
     heading = "Broken in the form that they had before this change"
     groups: list[Block] = [case_group(report, heading, report.broken_old_forms)]
     explained: set[str] = set()
@@ -151,10 +152,10 @@ def _causes(report: Report) -> Section:
         heading = f"Likely cause: {cause} ({counted(len(group), 'case')})"
         groups += [case_group(report, heading, (case for case, _ in group)), Diff(change.diff)]
         explained.update(case.id for case, _ in group)
-    for component, cases in by_component.items():
+    for component, cases in case_phrases.regressions(report).items():
         rest = [case for case in cases if case.id not in explained]
-        heading = f"Likely cause: {component} ({counted(len(rest), 'case')})"
-        groups.append(case_group(report, heading, rest))
+        heading = f"Likely cause: {component}" if component else "No cause found"
+        groups.append(case_group(report, f"{heading} ({counted(len(rest), 'case')})", rest))
     missing = [
         Note(f"{listed(ids, 3)}: {cause}", f"Missing ({len(ids):,})")
         for cause, ids in case_phrases.missing_causes(report).items()
@@ -224,7 +225,7 @@ def _excuses(report: Report) -> Section:
 def _other_cases(report: Report) -> Section:
     named = {case.id for cases in case_phrases.regressions(report).values() for case in cases}
     worse = [case for case in report.cases if case.change == "worse" and case.id not in named]
-    fixed = [Note(case.id) for case in report.cases if case.change == "fixed"]
+    fixed = [Note(name) for statement in by_change(report, "fixed") for name in statement.cases]
     blocks: list[Block] = [Notes(fixed, "Fixed"), case_group(report, "Worse in some trials", worse)]
     return Section(OTHER_CASES, blocks, is_detail=True)
 
@@ -246,12 +247,12 @@ def _limits(report: Report) -> Section:
 
 _SECTIONS = (
     _reasons,
+    _cautions,
     _causes,
     _behaviour,
     _changes,
     _next_step,  # the page's first screen has the sections up to this one
     _outcomes,
-    _cautions,
     _excuses,
     _reuse,
     _slices,
@@ -264,17 +265,17 @@ _SECTIONS = (
 _MOST_NAMED = 3
 _MOST_BEHAVIOURS = 6
 _EXCUSES_IN_WORDS: dict[Excuse, str] = {
-    "known": "that the baseline fails too",
+    "known": "with a failure that the baseline has too",
     "chance": "whose failure did not come back often enough to count",
     "outage": "run again after an outage",
     "margin": "within your margins and limits",
     "decision": "waived, accepted or reviewed",
 }
 _CHANGES_IN_WORDS = {
-    "broken": "that passed on the baseline {are} now broken",
+    "broken": "{are} now broken",
     "partly broken": "{are} now partly broken, failing more often than chance explains",
     "worse": "did worse in some trials, which may be chance",
-    "fixed": "that failed on the baseline {are} now fixed",
+    "fixed": "{are} now fixed",
     "better": "did better in some trials, which may be chance",
 }
 
@@ -296,9 +297,8 @@ class Statement:
 def by_change(report: Report, *changes: str) -> list[Statement]:
     """A statement for each of these changes that any case had."""
     found: dict[str, list[str]] = defaultdict(list)
-    for case in report.cases:
-        if case.intended and case.change in ("fixed", "better"):  # only by its new expectation
-            continue
+    redefined = case_phrases.improved_by_their_edit(report)
+    for case in (case for case in report.cases if case.id not in redefined):
         found["partly broken" if case.partly_broken else str(case.change)].append(case.id)
     statements = []
     for change in filter(found.get, changes):
@@ -319,7 +319,8 @@ def failing(report: Report) -> list[Statement]:
     if always < len(cases):
         sometimes = f"{len(cases) - always:,} in some"
         text += f", {always:,} in every trial and {sometimes}" if always else " in some trials"
-    baselines = (case.baseline for case in cases if case.baseline)
+    # A slip of the baseline is no excuse for a case that broke.
+    baselines = (case.baseline for case in cases if case.baseline and not case_phrases.broke(case))
     if shared := sum(baseline.passed < baseline.runs for baseline in baselines):
         text += f"; the baseline fails {shared:,} of these too"
     return [Statement(text, len(cases), [case.id for case in cases], "failing")]

@@ -150,22 +150,22 @@ def _is_comparable(trial: Trial) -> bool:
 
 
 def _earlier_cause(result: CaseResult, case: Case, failed: Trial) -> Component | None:
-    """The stage that fed a wrong answer. A check clears retrieval, but sees no tool's result."""
-    trials = (*result.trials("baseline"), *result.trials("candidate"))
-    good = [
-        _trace(trial)
-        for trial in trials
-        if trial.passes(case.counted_checks) and _is_comparable(trial)
-    ]
+    """The stage that fed most wrong answers. One trial's odd documents or calls may be chance.
+
+    A check clears retrieval, but sees no tool's result.
+    """
+    old, new = (list(filter(_is_comparable, result.trials(side))) for side in SIDES)
+    good = [_trace(trial) for trial in (*old, *new) if trial.passes(case.counted_checks)]
+    bad = [_trace(trial) for trial in new if trial.passes(case.counted_checks) is False]
     passed = {check.check for check in failed.checks if check.outcome == "passed"}
     stages: dict[Component, Callable[[Reply], list[Step] | None]] = {"tool": _tool_calls}
     documents = (check.expected for check in case.checks if check.key == "documents")
     if not ("documents" in passed and any(demand.expected for demand in documents)):
         stages = {"retrieval": _documents, **stages}
     for component, steps_of in stages.items():
-        own = steps_of(_trace(failed))
         usual = [steps for steps in map(steps_of, good) if steps is not None]
-        if own is not None and usual and _is_unusual(own, usual):
+        own = [steps for steps in map(steps_of, bad) if steps is not None]
+        if usual and 2 * sum(_is_unusual(steps, usual) for steps in own) > len(own):
             return component
     return None
 

@@ -15,6 +15,7 @@ from pytest_aigate.cases.case import Case
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.config.source import Source
 from pytest_aigate.privacy.secrets import names_credential
+from pytest_aigate.records.changes import CANNOT_START
 from pytest_aigate.records.reply import Reply
 from pytest_aigate.records.stops import RunStopped, StopReason
 from pytest_aigate.releases.base import Call, Release
@@ -243,7 +244,7 @@ class EarlierRelease:
             self._why_it_cannot_start = "; ".join([message, *self._what_it_may_lack()])
         self._strays.require_none()
         if self._why_it_cannot_start:
-            self.notes.append(f"The baseline cannot start: {self._why_it_cannot_start}.")
+            self.notes.append(f"{CANNOT_START}: {self._why_it_cannot_start}.")
             return
         if isinstance(function := getattr(self.release, "function", None), HostedFunction):
             own = [self._checkout.top, *([self._built.folder] if self._built else [])]

@@ -81,7 +81,8 @@ def _body(report: Report, document: Document, trends: Trends) -> str:
         tag("span.muted", f"{report.started_at:%Y-%m-%d %H:%M} UTC{profile}"),
         tag("nav", (tag("a", name, href=f"#{name.lower()}") for name in parts if parts[name])),
     )
-    first = _first_screen(report, document.conclusion, opening, sections[summary.CAUTIONS])
+    columns = [section for section in opening if section.title not in placed]
+    first = _first_screen(report, document.conclusion, columns, sections[summary.CAUTIONS])
     return banner + tag("main", first, others, parts.values())
 
 
@@ -132,9 +133,9 @@ def _first_screen(
     card = tag(
         f"div.card.verdict.{tone(report.verdict)}",
         tag("header", tag("h1", heading), conclusion),
+        html.blocks(cautions.blocks),
         tag("div.columns", map(part, opening)),
         tag("div.outcomes", _outcomes(report)) if has_run else None,
-        html.blocks(cautions.blocks),
     )
     return tag("section", card, tag("div.tiles", _tiles(report)) if has_run else None, id="verdict")
 
