@@ -107,20 +107,6 @@ def test_a_replaced_assertion_that_only_the_candidate_meets_is_an_intended_chang
     assert "Improved" not in run.output
 
 
-def test_a_new_value_for_the_candidate_cannot_stand_in_for_a_worse_default(repository):
-    table = '[releases.app]\nkind = "python"\ntarget = "app:new"\nenv.MODEL = "{}"\n'
-    repository.run_table = '[run]\nbaseline = "python:app:old"\ncandidate = "app"\n'
-    repository.main(settings=table.format("large"))
-    reworded = {"shipping": "It is free"}
-
-    assert repository.change(reworded, settings=table.format("small")).gate().verdict == "PASS"
-    with_a_limit = table.format("large") + 'env.LIMIT = "500"'
-    assert repository.change(settings=with_a_limit).gate().verdict == "PASS"
-    run = repository.change(reworded, settings=with_a_limit).gate()
-    assert blocking(run) == [("base", "NEEDS_REVIEW")]
-    assert "the candidate's env" in run.report["violations"][0]["message"]
-
-
 def test_the_same_replies_serve_both_forms(repository):
     repository.main().change(FOURTEEN, {"returns": expecting(contains=["14 days", "Bye"])})
     repository.gate("--aigate-repetitions=2")

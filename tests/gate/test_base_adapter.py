@@ -1,6 +1,6 @@
 """A change must not get round its fault by editing how the gate calls the application."""
 
-import re
+import json
 import subprocess
 import sys
 
@@ -10,6 +10,8 @@ from support.stored import cases, commit
 APPLICATION = "def ask(text, limit=99):\n    return (text + '.')[:limit]\n"
 WORSE = APPLICATION.replace("99", "1")
 ADAPTER = "from shop import ask\n\ndef answer(text):\n    return ask(text)\n"
+STEERED = ADAPTER.replace("ask(text)", "ask(text, limit=99)")
+ANYTHING = {"not_contains": "sorry"}
 WITH_TYPES = ADAPTER.replace("(text):", '(text: str) -> str | None:\n    """Asks the shop."""')
 PROGRAM = """
 import json, os, sys
@@ -20,7 +22,7 @@ RUN = '[run]\nbaseline = "git:main"\ncandidate = "app"\n[releases.app]\n'
 COMMAND = f'{RUN}kind = "command"\nargv = ["{sys.executable}", "shop.py"]\nenv = {{ KEY = "a" }}\n'
 
 
-def gate(project, before, after, deleted=()):
+def gate(project, before, after, deleted=(), options=()):
     project.cases(cases(2))
     for name, text in before.items():
         project.write(name, text)
@@ -29,7 +31,7 @@ def gate(project, before, after, deleted=()):
         project.write(name, text)
     for name in deleted:
         (project.path / name).unlink()
-    return project.run()
+    return project.run(*options)
 
 
 def behind(adapter):
@@ -39,12 +41,73 @@ def behind(adapter):
 
 @pytest.mark.parametrize("adapter", ["gate_app.py", "golden/adapter.py", "evals/call.py"])
 def test_an_adapter_is_not_edited_with_the_application(project, adapter):
-    steered = ADAPTER.replace("ask(text)", "ask(text, limit=99)")
-
-    run = gate(project, behind(adapter), {"shop.py": WORSE, adapter: steered})
+    run = gate(project, behind(adapter), {"shop.py": WORSE, adapter: STEERED})
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
-    assert f"the adapter {adapter}" in run.report["violations"][0]["message"]
+    message = run.report["violations"][0]["message"]
+    assert f"the adapter {adapter}; called as before, it does worse in " in message
+
+
+@pytest.mark.parametrize("options", [(), ("-n", "2")], ids=["alone", "with workers"])
+def test_it_passes_if_the_application_does_as_well_when_it_is_called_as_before(project, options):
+    after = {"shop.py": APPLICATION + "# tidied", "gate_app.py": STEERED}
+
+    run = gate(project, behind("gate_app.py"), after, options=options)
+
+    assert (run.verdict, run.violations) == ("PASS", []), run.output
+
+
+@pytest.mark.parametrize("edit", [lambda case: [], lambda case: [case | {"expect": ANYTHING}]])
+def test_the_earlier_call_gets_the_cases_as_they_were(project, edit):
+    first, second = cases(2)
+    broken = APPLICATION.replace("[:limit]", f"[:limit or (text != {first['input']!r}) * 99]")
+    after = {"shop.py": broken.replace("limit=99", "limit=0"), "gate_app.py": STEERED}
+    after["golden/cases.yaml"] = json.dumps([*edit(first), second])
+
+    run = gate(project, behind("gate_app.py"), after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+def test_a_new_case_may_need_the_new_call(project):
+    application = APPLICATION.replace("limit=99", "limit=99, end='.'").replace("+ '.'", "+ end")
+    adapter = ADAPTER.replace("(text):", "(text, context):").replace("(text)", "(text, **context)")
+    new = {"id": "loud", "input": "hello", "context": {"end": "!"}, "expect": {"contains": "!"}}
+    after = {"shop.py": application, "gate_app.py": adapter}
+    after["golden/cases.yaml"] = json.dumps([*cases(2), new])
+
+    assert gate(project, behind("gate_app.py"), after).verdict == "PASS"
+
+
+@pytest.mark.parametrize(
+    ("call", "verdict"), [("ask([text])", "WARNING"), ("ask([text], 99)", "NEEDS_REVIEW")]
+)
+def test_if_the_earlier_call_no_longer_works_no_new_value_may_be_passed(project, call, verdict):
+    application = APPLICATION.replace("(text + '.')", "(text.pop() + '.')")
+    after = {"shop.py": application, "gate_app.py": ADAPTER.replace("ask(text)", call)}
+
+    run = gate(project, behind("gate_app.py"), after)
+
+    assert run.violations == [("base", "all", verdict)], run.output
+
+
+def test_an_adapter_cannot_import_a_copy_of_the_earlier_code(project):
+    after = {"shop.py": WORSE, "old.py": APPLICATION, "gate_app.py": ADAPTER.replace("shop", "old")}
+
+    run = gate(project, behind("gate_app.py"), after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+def test_a_function_that_fixtures_can_patch_is_not_called_in_another_process(project):
+    before = behind("gate_app.py")
+    before["gate.toml"] = before["gate.toml"].replace('baseline = "git:main"', "")
+    before["gate.toml"] += "[gate]\nmin_pass_rate = 1\n"
+    after = {"shop.py": APPLICATION + "# tidied", "gate_app.py": STEERED}
+
+    run = gate(project, before, after, options=["--aigate-base=main"])
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
 
 
 @pytest.mark.parametrize(
@@ -137,17 +200,29 @@ def test_a_script_can_be_moved(project):
     assert run.verdict == "PASS", run.output
 
 
-@pytest.mark.parametrize(
-    ("new", "verdict"),
-    [("exec 'python3' src/store.py", "PASS"), ("python3 shop.py 99", "NEEDS_REVIEW")],
-)
-def test_a_shell_script_can_be_tidied_but_pass_nothing_new(project, new, verdict):
+@pytest.mark.parametrize(("argument", "verdict"), [("", "PASS"), ("99", "NEEDS_REVIEW")])
+def test_a_shell_script_can_follow_a_move_but_pass_nothing_new(project, argument, verdict):
     settings = f'{RUN}kind = "command"\nargv = "sh gate.sh"\n'
     before = {"gate.toml": settings, "gate.sh": "exec python3 shop.py", "shop.py": PROGRAM}
-    script = re.search(r"\S+\.py", new)[0]
-    after = {"gate.sh": f"# Starts the shop.\n{new}", script: PROGRAM + "# tidied"}
+    script = f"# Starts the shop.\nexec 'python3' src/store.py {argument}"
 
-    run = gate(project, before, after, deleted={"shop.py"} - {script})
+    run = gate(project, before, {"gate.sh": script, "src/store.py": PROGRAM}, deleted=["shop.py"])
+
+    assert run.verdict == verdict, run.output
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("CHAT_MODEL", "PASS"), ("MODEL_LIMIT", "NEEDS_REVIEW")]
+)
+def test_the_earlier_call_has_todays_model_but_no_other_new_value(project, name, verdict):
+    settings, program = (
+        COMMAND.replace('KEY = "a"', f'{name} = "99"'),
+        PROGRAM.replace("LIMIT", name),
+    )
+    after = {"gate.toml": settings.replace('"99"', '"-99"')}
+    after["shop.py"] = program.replace("limit = ", "limit = -")
+
+    run = gate(project, {"gate.toml": settings, "shop.py": program}, after)
 
     assert run.verdict == verdict, run.output
 
@@ -180,7 +255,9 @@ def test_a_script_cannot_turn_to_a_copy_of_the_earlier_code(project, copy):
     before = {"gate.toml": settings, "gate.sh": "python3 shop.py", "shop.py": PROGRAM}
     after = {"gate.sh": f"python3 {copy}", copy: PROGRAM, "shop.py": "print('no')"}
 
-    assert gate(project, before, after).violations == [("base", "all", "NEEDS_REVIEW")]
+    run = gate(project, before | {"notes.txt": "."}, after, deleted=["notes.txt"])
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
 
 
 def test_what_an_adapter_imports_from_the_tests_is_part_of_it(project):

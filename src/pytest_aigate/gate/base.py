@@ -3,11 +3,13 @@
 What only they block needs review, since the edit that lets it through may be right or wrong.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
+from functools import partial
 
 from pytest_aigate.gate.acceptances import what_broke
 from pytest_aigate.gate.case_evidence import CaseEvidence
+from pytest_aigate.gate.excuses import Excuses
 from pytest_aigate.gate.policy import in_slices
 from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.records.case_info import ALL
@@ -15,6 +17,9 @@ from pytest_aigate.records.changes import BASE, EDITED_CASE, Base
 from pytest_aigate.records.report import RuleResult
 from pytest_aigate.util.text import counted, listed
 
+Apply = Callable[[Rulebook], list[RuleResult]]
+
+_COULD_HIDE_A_BREAK = "one could hide a break in the other"
 _ABOUT_BOTH_RELEASES = (
     *("max_baseline_error_rate", "min_cases", "no_cases", "no_rule"),
     *("collapse", "evaluator", "silent_users"),
@@ -23,7 +28,7 @@ _ABOUT_BOTH_RELEASES = (
 
 
 def judged_by_the_base(
-    book: Rulebook, today: Sequence[RuleResult], apply: Callable[[Rulebook], list[RuleResult]]
+    book: Rulebook, today: Sequence[RuleResult], apply: Apply
 ) -> Iterator[RuleResult]:
     """`today` is what `apply` gave for today's cases and rules."""
     base = book.ledger.start.base
@@ -34,20 +39,48 @@ def judged_by_the_base(
         yield RuleResult(rule=BASE, verdict="NEEDS_REVIEW", message=message, covers=[base.commit])
         return
     if base.edited_settings:
-        yield RuleResult(
-            rule=BASE,
-            verdict="NEEDS_REVIEW",
-            message="this change edits the application, and also how the gate calls it or grades "
-            f"its replies: {listed(list(base.edited_settings))}; "
-            "one could hide a break in the other",
-            covers=[f"{name}: {value}" for name, value in base.edited_settings.items()],
-        )
+        how = "chooses or grades its replies"
+        yield _edited_too(how, base.edited_settings, _COULD_HIDE_A_BREAK)
+    if base.edited_call:
+        yield from _edited_call(base, book, apply)
     old_forms = book.ledger.old_forms()
     if broken := [form for form in old_forms if hidden_breaks(form)]:
         yield _edited_cases(broken, book)
     unbroken = [form for form in old_forms if not (what_broke(form) or form.replaced)]
     if base.policy and base.is_edited:
-        yield from _by_its_rules(_rulebook_of(base, book, unbroken), base, today, apply)
+        cases = [*_unedited(base, book), *unbroken]
+        yield from _by_its_rules(_rulebook_of(base, book, cases), base, today, apply)
+
+
+def _edited_too(how: str, edits: Mapping[str, str], finding: str) -> RuleResult:
+    return RuleResult(
+        rule=BASE,
+        verdict="NEEDS_REVIEW",
+        message=f"this change edits the application, and also how the gate {how}: "
+        f"{listed(list(edits))}; {finding}",
+        covers=[f"{name}: {value}" for name, value in edits.items()],
+    )
+
+
+def _edited_call(base: Base, book: Rulebook, apply: Apply) -> Iterator[RuleResult]:
+    """The edit hides nothing if the application does as well when it is called as before."""
+    review = partial(_edited_too, "calls it", base.edited_call)
+    forms = list(book.ledger.called_as_before.values())
+    if book.ledger.earlier_call_fails:
+        result = review("the earlier call gets no answer now, so the two could not be compared")
+        is_doubtful = base.call_has_other_values
+        yield result if is_doubtful else result.model_copy(update={"verdict": "WARNING"})
+    elif len(forms) < len(_unedited(base, book)) + len(base.old_forms):
+        yield review(_COULD_HIDE_A_BREAK)
+    elif forms:
+        book = _rulebook_of(base, book, forms)
+        results = apply(book)
+        results += Excuses(book, results).violations()
+        for result in results:
+            if result.blocks and not _would_block_the_baseline(result, book):
+                cases = f" in {listed(result.cases, 3)}" if result.cases else ""
+                yield review(f"called as before, it does worse{cases} ({result.label})")
+                return
 
 
 def hidden_breaks(form: CaseEvidence) -> list[str]:
@@ -74,19 +107,19 @@ def _edited_cases(broken: Sequence[CaseEvidence], book: Rulebook) -> RuleResult:
     )
 
 
-def _rulebook_of(base: Base, book: Rulebook, old_forms: Sequence[CaseEvidence]) -> Rulebook:
+def _unedited(base: Base, book: Rulebook) -> list[CaseEvidence]:
     is_new = base.new_cases
-    cases = [*(case for case in book.slices[ALL] if case.info.id not in is_new), *old_forms]
+    return [case for case in book.slices[ALL] if case.info.id not in is_new]
+
+
+def _rulebook_of(base: Base, book: Rulebook, cases: list[CaseEvidence]) -> Rulebook:
     ledger = copy(book.ledger)
     ledger.start = ledger.start.model_copy(update={"policy": base.policy, "base": None})
     return Rulebook(ledger, in_slices(cases, lambda case: case.info.tags))
 
 
 def _by_its_rules(
-    book: Rulebook,
-    base: Base,
-    today: Sequence[RuleResult],
-    apply: Callable[[Rulebook], list[RuleResult]],
+    book: Rulebook, base: Base, today: Sequence[RuleResult], apply: Apply
 ) -> Iterator[RuleResult]:
     edits = [
         *base.edited_rules,

@@ -84,6 +84,8 @@ class Ledger:
         """Reviewers' decisions, by case and then by subject. Those on rules are under None."""
         self._acceptances = {(each.case, each.hash): each for each in start.acceptances}
         self._old_forms: dict[str, CaseResult] = {}
+        self.called_as_before: dict[str, CaseEvidence] = {}
+        self.earlier_call_fails = False
         self._open: dict[str, CaseResult] = {}
         """The cases that a judge left undecided, for the decisions that may follow."""
         self._failed_hard: dict[str, CaseEvidence] = {}
@@ -147,6 +149,9 @@ class Ledger:
         for old in result.old_forms:
             self._old_forms[old.id] = old
             self.spending.add(old.spending, ["counts"])
+        self.earlier_call_fails = result.earlier_call_fails
+        for form in result.called_as_before:
+            self._add_called_as_before(form)
         self.check_errors.add(result)
         if result.reused:
             self.reused[result.id] = result.reused
@@ -174,6 +179,12 @@ class Ledger:
                 for reply in trial.replies if trial else ():
                     if reply.manifest:
                         self._echo(side, reply.manifest)
+
+    def _add_called_as_before(self, form: CaseResult) -> None:
+        self.spending.add(form.spending, ["counts"])
+        if (base := self.start.base) and base.policy:
+            info = next((e for e in base.old_forms if e.id == form.id), None) or self.cases[form.id]
+            self.called_as_before[form.id] = summarise(form, info, self.reducer, base.policy, {})
 
     def _found_damage(self) -> None:
         """A failure that the run does not list would count for nothing."""

@@ -62,6 +62,10 @@ class Base(Private):
     edited_rules: list[str] = Field(default_factory=list)
     edited_settings: dict[str, str] = Field(default_factory=dict)
     """Those that choose or grade replies, if the application changed too, with a hash of each."""
+    edited_call: dict[str, str] = Field(default_factory=dict)
+    """Likewise, the settings and adapters with which the gate calls the application."""
+    call_has_other_values: bool = False
+    """Those edits go beyond names and places."""
     unguarded: list[str] = Field(default_factory=list)
     """Changed files that can steer the gate, and that only code review can guard."""
     acceptances: list[str] = Field(default_factory=list)
@@ -69,7 +73,7 @@ class Base(Private):
 
     @property
     def is_edited(self) -> bool:
-        return bool(self.added or self.old_forms or self.edited_rules)
+        return bool(self.added or self.old_forms or self.edited_rules or self.edited_call)
 
     @property
     def new_cases(self) -> frozenset[str]:

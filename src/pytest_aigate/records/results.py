@@ -139,6 +139,12 @@ class CaseResult(Private):
     """The case that was asked just before it, in its pairs of the stage `leak`."""
     old_forms: list[CaseResult] = Field(default_factory=list)
     """Without their text: this case as the base has it, and deleted cases that ran beside it."""
+    called_as_before: list[CaseResult] = Field(default_factory=list)
+    """Likewise the base's forms, on the candidate alone. In their pairs it is called in today's way
+    as the baseline, and in the base's way as the candidate.
+    """
+    earlier_call_fails: bool = False
+    """The candidate gives no answer at all when it is called in the base's way."""
     intended: list[str] = Field(default_factory=list)
     """Its fixed assertions that took the place of ones that broke in its old form."""
     broken_in_both_forms: list[str] = Field(default_factory=list)

@@ -107,9 +107,9 @@ class HttpRelease(OverHttp[HttpSettings], RunsACommand[HttpSettings]):
     kind = "http"
     settings_model = HttpSettings
     short_form = "https://HOST/PATH"
-    revision_of: tuple[HttpSettings, int] | None = None
-    """Set it before `open` if the service runs in a checkout: the settings as they were written,
-    which name no worker's own checkout, and the open file that keeps this one.
+    in_a_checkout: tuple[object, int] | None = None
+    """Set it before `open` if the service runs in one: what tells the service from others and names
+    no worker's own checkout, and the open file that keeps this one.
     """
     _service: Service | None = None
 
@@ -130,8 +130,7 @@ class HttpRelease(OverHttp[HttpSettings], RunsACommand[HttpSettings]):
             wait_s = max(settings.outage_wait_s, settings.timeout_s)
             variables = {**self.variables(), "PATH": search_path(self.variables())}
             how = self.command(), self.root, variables, host, settings.ready, wait_s
-            written, *held = self.revision_of or (settings,)
-            identity = written.model_dump_json(), bool(held)
+            identity, *held = self.in_a_checkout or (settings.model_dump_json(),)
             self._service = Service(Launch(*how, held), identity, self.resources)
 
     async def start(self) -> None:

@@ -15,6 +15,7 @@ from pytest_aigate.cases.case import Case
 from pytest_aigate.records.changes import Base, Changes
 from pytest_aigate.records.metrics import CORE_METRICS
 from pytest_aigate.releases.git.repository import Revision
+from pytest_aigate.run.edited_call import EditedCall
 from pytest_aigate.run.edited_settings import edited_rules, edited_settings
 from pytest_aigate.run.loading import Project
 from pytest_aigate.store.decisions_file import acceptance_keys, decisions_path
@@ -32,6 +33,7 @@ class LoadedBase:
     """None if the gate did not exist at that revision."""
     old_forms: Mapping[str, list[Case]] = field(default_factory=dict)
     """By the id of today's case with which they are run. So they share its shard and its worker."""
+    call: EditedCall | None = None
     folder: tempfile.TemporaryDirectory[str] | None = None
     """The copy of the revision, which holds their files."""
 
@@ -62,7 +64,12 @@ def load_base(project: Project, name: str, revision: Revision, report_dir: Path)
         then = project.at(copy / config)
         base.old_forms = _dealt_out(_compare_cases(project, then, record), project, then)
         changes.edited_rules = record.edited_rules = list(edited_rules(project, then))
-        record.edited_settings = edited_settings(project, then, revision, copy, differing)
+        record.edited_settings, base.call = edited_settings(
+            project, then, revision, copy, differing
+        )
+        if base.call:
+            record.edited_call = base.call.edits
+            record.call_has_other_values = base.call.has_other_values
     except (ConfigError, OSError) as error:
         problem = error.problems[0] if isinstance(error, ConfigError) else str(error)
         record.unusable = encodable(clip(problem.replace(f"{copy}/", ""), 300))

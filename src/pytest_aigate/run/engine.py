@@ -199,6 +199,10 @@ class Run:
             self.note(*notes, *([shared.note] if shared else []))
             for named in releases.values():
                 self.note(*named.release.notes())
+            if judging and judging.call:
+                from pytest_aigate.run.earlier_call import with_the_earlier_call
+
+                self._runner = with_the_earlier_call(self._runner, judging, project, self.calls)
             if briefing.run_id and not self.compared:
                 self._reuse = plan_reuse(project, self._runner, briefing.run_id, self.note, judging)
             if self.waits_for_batches and briefing.fingerprints:
@@ -265,7 +269,8 @@ class Run:
             return recheck(runner, case, kept, waived)
         if self._reuse:
             return self._reuse.run(case, waived, priority)
-        if old_forms := self._old_forms.get(case.id):
+        old_forms = self._old_forms.get(case.id, ())
+        if old_forms or runner.earlier_call or runner.earlier_call_fails:
             return run_with_old_forms(runner, case, old_forms, waived, priority)
         if sides := self._waiting_to_recheck.get(case.id):
             return run_and_recheck(runner, case, sides, waived, priority)

@@ -32,6 +32,7 @@ def plan_reuse(
         "it needs Python releases, with neither `traces` nor `model_calls = false`": not all(
             release.observes_model_calls and not release.settings.traces for release in releases
         ),
+        "the change edits how the gate calls the application": base and base.call,
         "the judge answers in batches": runner.keeps_answers,
         f"git tracks files in {STATE_FOLDER}, which a change could have written": tracked,
         f"with no git repository, the change may have brought {STATE_FOLDER}": (

@@ -34,7 +34,7 @@ class Briefing(Record):
     nothing_changed: bool = False
     """No watched file differs from the baseline's, so a complete run has no case to run."""
     base_is_edited: bool = False
-    """The change edits the base's cases or rules. Only then does a worker have to load them."""
+    """The change edits the base's cases, rules or call. Only then does a worker load the base."""
     remembered: Remembered = Field(default_factory=Remembered)
     """Only the process with the journal reads memory."""
     spent: Spending = Field(default_factory=Spending)

@@ -68,6 +68,20 @@ class CaseRunner:
     """Those that the change adds or edits. The baseline may be unable to answer them."""
     old_cases: Sequence[Case] = ()
     """The base's forms. An edit may have left no other case that can serve as a control."""
+    earlier_call: Answerer | None = None
+    """The candidate, called as the base called it, if the change edits that."""
+    earlier_call_fails: bool = False
+
+    @cached_property
+    def with_the_earlier_call(self) -> CaseRunner | None:
+        """It compares that call with today's, which takes the place of the baseline."""
+        if self.earlier_call is None:
+            return None
+        sides: dict[Side, Answerer]
+        sides = {"baseline": self.answerers["candidate"], "candidate": self.earlier_call}
+        runner = replace(self, answerers=sides)
+        vars(runner)["leaks"] = self.leaks  # both ask today's candidate, so they must take turns
+        return runner
 
     @cached_property
     def leaks(self) -> Leaks:

@@ -59,6 +59,18 @@ class RunContext:
         """Open these in place of any others. No call may be in flight. Raises ConfigError."""
         self._wait_for(self._close_releases())
         require_files_are_taken(releases, cases, self.resources.privacy)
+        self.cases_in_flight = 0
+        answerers = self.open_more(releases, cases)
+        baseline, candidate = answerers.get("baseline"), answerers.get("candidate")
+        if candidate and baseline and not isinstance(baseline.release, StoredRelease):
+            candidate.breaker.baseline = baseline.breaker
+            baseline.breaker.may_be_broken = baseline.release.follows_the_candidate
+        return answerers
+
+    def open_more(
+        self, releases: Mapping[Side, NamedRelease], cases: Sequence[Case]
+    ) -> dict[Side, Answerer]:
+        """Open these beside the others. Raises ConfigError."""
         starting = []
         for named in releases.values():
             named.release.resources = self.resources
@@ -73,15 +85,10 @@ class RunContext:
             side: Answerer(side, named, self.caller, *self._call_hooks, cases)
             for side, named in releases.items()
         }
-        self.cases_in_flight = 0
         for answerer in answerers.values():
             if answerer.release.settings.traces:
                 self.start(answerer.start_tracing(self.resources)).result()
                 self.cases_in_flight = _CASES_WAITING_FOR_SPANS
-        baseline, candidate = answerers.get("baseline"), answerers.get("candidate")
-        if candidate and baseline and not isinstance(baseline.release, StoredRelease):
-            candidate.breaker.baseline = baseline.breaker
-            baseline.breaker.may_be_broken = baseline.release.follows_the_candidate
         return answerers
 
     def stop(self, stop: RunStopped) -> None:

@@ -15,7 +15,7 @@ from pytest_aigate.records.confirmation import Thresholds, confirmed_as
 from pytest_aigate.records.results import CaseResult, Trial
 from pytest_aigate.records.tracks import Tracks, parts_of, tracks_of
 from pytest_aigate.releases.recorded.index import input_hash
-from pytest_aigate.runner.case_runner import CaseRun, CaseRunner, OldForm
+from pytest_aigate.runner.case_runner import Answers, CaseRun, CaseRunner, OldForm
 from pytest_aigate.runner.stopping import Design
 
 _SPARE_PAIRS = 4
@@ -35,6 +35,22 @@ async def run_with_old_forms(
     """`old_cases` are this case as the base has it, and deleted cases that were dealt to it."""
     today = CaseRun(runner, case, waived, CaseSpend(case.id, priority, verdicts=verdicts))
     result = await today.finish()
+    result.earlier_call_fails = runner.earlier_call_fails
+
+    async def call_as_before(form: Case, answers: Answers) -> None:
+        if not runner.with_the_earlier_call or result.missing:
+            return
+        given: Answers = {("baseline", n): answers[s, n] for s, n in answers if s == "candidate"}
+        spend = CaseSpend(form.id, priority, is_urgent=True)
+        design = _design(runner.with_the_earlier_call, form, has_other_input=False)
+        running = CaseRun(runner.with_the_earlier_call, form, (), spend, OldForm(design, given))
+        result.called_as_before.append(kept(form, await running.finish()))
+
+    def kept(form: Case, old: CaseResult) -> CaseResult:
+        if old.missing and old.missing.kind == "stopped":  # so that a resume runs both again
+            result.missing = result.missing or old.missing
+        old.diagnosis = None if form.hidden else old.diagnosis
+        return without_trace(old)
 
     async def run(old_case: Case) -> CaseResult:
         is_edited = old_case.id == case.id
@@ -56,11 +72,11 @@ async def run_with_old_forms(
                 is_hard = any(c.hard for each in longer.trials("candidate") for c in each.checks)
                 tracks = tracks if is_hard or longer.missing else _tracks(case, longer)
             _note_replacements(case, result, tracks, old_case, old, design.thresholds)
-        if old.missing and old.missing.kind == "stopped":  # so that a resume runs both again
-            result.missing = result.missing or old.missing
-        old.diagnosis = None if old_case.hidden else old.diagnosis
-        return without_trace(old)
+        await call_as_before(old_case, running.answers)
+        return kept(old_case, old)
 
+    if case.id not in runner.new_cases:
+        await call_as_before(case, today.answers)
     result.old_forms = await together(map(run, old_cases))
     return result
 

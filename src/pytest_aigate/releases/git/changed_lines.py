@@ -1,9 +1,9 @@
 """Finds where a text stands in the lines that differ from a revision."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.util.text import encodable
 
 _WORD = re.compile(r"\d+\.\d+|[A-Za-z0-9_]+|[^\W\x00-\x7f]")
+_NAME = re.compile(r"\b([^\W\d]\w*)")
 _WORDS_OF_A_PARAMETER = 3
 _LARGEST_FILE = 2**24
 _SHARE_THAT_SAYS_IT = 2 / 3
@@ -24,7 +25,7 @@ class ChangedLines:
     def __init__(self, revision: Revision, differing: Collection[str], but: set[Path]) -> None:
         """The lines of the files and folders in `but` are left out."""
         left_out = tuple(f"{revision.path_of(path)}/" for path in but)
-        self._revision, self._differing = revision, differing
+        self._revision = revision
         self._paths = [path for path in differing if not f"{path}/".startswith(left_out)]
 
     @cached_property
@@ -33,23 +34,26 @@ class ChangedLines:
         return [line for path in self._paths for line in self._of(path)]
 
     @cached_property
-    def _words_by_sign(self) -> dict[str, Counter[str]]:
+    def _words_by_sign(self) -> dict[str, set[str]]:
         return {
-            sign: Counter(word for each, _, words in self._lines if each == sign for word in words)
+            sign: {word for each, _, words in self._lines if each == sign for word in words}
             for sign in "-+"
         }
 
-    def _of(self, path: str) -> Iterator[tuple[str, str, set[str]]]:
+    def _texts(self, path: str) -> tuple[str, str]:
+        """As it was, and as it is."""
         file = self._revision.top / path
         with suppress(OSError):
-            if file.exists() and file.stat().st_size > _LARGEST_FILE:
-                return
-            old = self._revision.read(path).split("\n")
-            new = self._revision.read_today(path).split("\n")
-            for sign, lines, others in (("+", new, set(old)), ("-", old, set(new))):
-                for number, line in enumerate(lines, 1):
-                    if line not in others:
-                        yield sign, f"{encodable(path)}:{number}", _words(line)
+            if not file.exists() or file.stat().st_size <= _LARGEST_FILE:
+                return self._revision.read(path), self._revision.read_today(path)
+        return "", ""
+
+    def _of(self, path: str) -> Iterator[tuple[str, str, set[str]]]:
+        old, new = (text.split("\n") for text in self._texts(path))
+        for sign, lines, others in (("+", new, set(old)), ("-", old, set(new))):
+            for number, line in enumerate(lines, 1):
+                if line not in others:
+                    yield sign, f"{encodable(path)}:{number}", _words(line)
 
     def place_of(self, diff: Sequence[str]) -> str:
         """The changed line that is most like one of these, and has a word that changed there."""
@@ -69,7 +73,7 @@ class ChangedLines:
         """The line with this sign that says `text`, if no line with the other says as much."""
         wanted = _words(text)
         enough = max(_SHARE_THAT_SAYS_IT * len(wanted), 1)
-        if len(wanted & self._words_by_sign[sign].keys()) < enough:
+        if len(wanted & self._words_by_sign[sign]) < enough:
             return ""  # as usual, which spares the search
         found = [
             (shared, each != sign, place)
@@ -79,14 +83,21 @@ class ChangedLines:
         _, has_other_sign, place = max(found, default=(0, False, ""))
         return "" if has_other_sign else place
 
-    def has_renamed(self, before: str, now: str) -> bool:
-        """Whether the text has only followed a file, or a word, that is renamed here too."""
-        old, new = (_WORD.findall(text.casefold()) for text in (before, now))
-        gone, come = Counter(old) - Counter(new), Counter(new) - Counter(old)
-        if not gone or len(come) > len(gone):
-            return old == new
-        top, files = self._revision.top, self._revision.files
-        deleted = _words(" ".join(path for path in self._differing if not (top / path).exists()))
-        created = _words(" ".join(path for path in self._differing if path not in files))
-        removed, added = self._words_by_sign.values()
-        return gone.keys() <= {*deleted, *(removed - added)} and come.keys() <= {*created, *added}
+    @cached_property
+    def _lost_and_gained(self) -> list[tuple[set[str], set[str]]]:
+        """For each file, the names that it no longer has, and those that it did not have."""
+        names = ((set(_NAME.findall(text)) for text in self._texts(path)) for path in self._paths)
+        return [(old - new, new - old) for old, new in names]
+
+    def with_renames(self, before: str, now: str) -> str:
+        """`before`, with each name that `now` replaces, if one of the files replaces it alike."""
+
+        def is_renamed(was: str, name: str) -> bool:
+            return any(was in lost and name in gained for lost, gained in self._lost_and_gained)
+
+        old, new = _NAME.split(before), _NAME.split(now)
+        for kind, start, end, *span in SequenceMatcher(None, old, new).get_opcodes():
+            for index in range(start, end) if kind == "replace" else ():
+                names = (name for name in new[slice(*span)] if is_renamed(old[index], name))
+                old[index] = next(names, old[index])
+        return "".join(old)

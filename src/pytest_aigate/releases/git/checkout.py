@@ -42,10 +42,10 @@ def write_revision(revision: Revision, top: Path, root: Path, links: Iterable[st
 
 
 class Checkout:
-    def __init__(self, revision: Revision, root: Path) -> None:
-        """`root` is the folder of gate.toml in the working tree."""
+    def __init__(self, revision: Revision, root: Path, name: str) -> None:
+        """`root` is the folder of gate.toml in the working tree. Each worker gives one `name`."""
         _remove_abandoned()
-        self.working_tree = revision.top
+        self.working_tree, self.name = revision.top, name
         scratch = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         self.mark = (scratch / "starting").open("wb")
         """The checkout stays for as long as any process has this open."""
@@ -57,10 +57,11 @@ class Checkout:
         self.has_additions = False
 
     def add_what_was_built(self, built: Path) -> None:
-        """Link in the files that an `install` command added to `built`, a copy of the revision."""
+        """Link in the files that only `built` has, such as those that an `install` added."""
         self.has_additions = True
         for folder, folders, names in os.walk(built):
             here = self.top / Path(folder).relative_to(built)
+            folders[:] = [name for name in folders if name != "__pycache__"]
             for name in (*folders, *names):
                 if not os.path.lexists(here / name):
                     (here / name).symlink_to(Path(folder, name))

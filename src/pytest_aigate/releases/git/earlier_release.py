@@ -91,7 +91,7 @@ class EarlierRelease:
         self.changed_lines = ChangedLines(self.revision, self._differing, of_cases)
         python = self._own_interpreter()
         links = self._own_links() if self._built else self._settings.link
-        self._checkout = Checkout(self.revision, self._root)
+        self._checkout = Checkout(self.revision, self._root, "baseline")
         try:
             write_revision(self.revision, self._checkout.top, self._root, links)
             if self._built and self._settings.install:
@@ -100,7 +100,11 @@ class EarlierRelease:
             self._strays = StrayFiles(self.revision, self._checkout, self._differing, started)
             keys = [value for name, value in self._variables.items() if names_credential(name)]
             self._strays.share(self._root / each for each in (*links, *filter(None, keys)))
-            self.release = self._release_in_the_checkout(python)
+            variables = self._variables | self.keys.env | self._settings.env
+            variables |= self._strays.variables
+            self.release = release_in(
+                self._checkout, self._kind, self.keys, self._candidate, variables, python
+            )
             self.release.resources = self._git.resources
             self.release.reply_hooks = self._git.reply_hooks
             self.release.open([case for case in cases if not case.files])  # see `answer`
@@ -119,30 +123,6 @@ class EarlierRelease:
                 f"The baseline ran without {listed(lacking)}, which git ignores. "
                 "If that is data which it needs, name it under `link` in the baseline's table."
             )
-
-    def _release_in_the_checkout(self, python: str | None) -> Release[Any]:
-        checkout, keys = self._checkout, self.keys
-        variables = self._variables | keys.env | self._settings.env | self._strays.variables
-        sources = application_files.import_folders(self._candidate)
-        variables = checkout.environment(variables, sources, has_own_packages=python is not None)
-        if python:
-            variables = without_other_packages(variables) | {"PYTHONPATH": variables["PYTHONPATH"]}
-        if command_of(keys):
-            argv = _command_as_it_was(command_of(keys), self._root, checkout, python)
-            command: CommandRelease | HttpRelease
-            if self._kind == "http":
-                command = HttpRelease(keys.model_copy(update={"start": argv}), checkout.root)
-                command.revision_of = keys, checkout.mark.fileno()
-            else:
-                command = CommandRelease(keys.model_copy(update={"argv": argv}), checkout.root)
-            command.environment = activated(variables, python) if python else variables
-            return command
-        python = python or (keys.python and find_interpreter(keys.python, self._root))
-        params = map_texts(keys.params, checkout.with_own_paths)
-        function = PythonRelease(keys.model_copy(update={"params": params}), checkout.root)
-        variables = activated(variables, python) if python else variables
-        function.placement = Placement(python or sys.executable, variables, folder=checkout.root)
-        return function
 
     def _interpreter_of(self, keys: Any) -> str | None:
         """The interpreter that a release with these keys has today. None if that cannot be told."""
@@ -288,6 +268,37 @@ class EarlierRelease:
             await self.release.close()
         finally:
             self._checkout.remove()
+
+
+def release_in(
+    checkout: Checkout,
+    kind: str,
+    keys: Any,
+    today: Release[Any],
+    variables: dict[str, str],
+    python: str | None,
+) -> Release[Any]:
+    """`today` is the release in the working tree. `python` is given if it has its own packages."""
+    root, sources = today.root.resolve(), application_files.import_folders(today)
+    variables = checkout.environment(variables, sources, has_own_packages=python is not None)
+    if python:
+        variables = without_other_packages(variables) | {"PYTHONPATH": variables["PYTHONPATH"]}
+    if command_of(keys):
+        argv = _command_as_it_was(command_of(keys), root, checkout, python)
+        command: CommandRelease | HttpRelease
+        if kind == "http":
+            command = HttpRelease(keys.model_copy(update={"start": argv}), checkout.root)
+            command.in_a_checkout = [checkout.name, keys.model_dump_json()], checkout.mark.fileno()
+        else:
+            command = CommandRelease(keys.model_copy(update={"argv": argv}), checkout.root)
+        command.environment = activated(variables, python) if python else variables
+        return command
+    python = python or (keys.python and find_interpreter(keys.python, root))
+    params = map_texts(keys.params, checkout.with_own_paths)
+    function = PythonRelease(keys.model_copy(update={"params": params}), checkout.root)
+    variables = activated(variables, python) if python else variables
+    function.placement = Placement(python or sys.executable, variables, folder=checkout.root)
+    return function
 
 
 def _may_use_python(words: Sequence[str]) -> bool:

@@ -30,6 +30,14 @@ def describes_what_can_run(table: Mapping[str, Any]) -> bool:
     return str(table.get("kind")).lower() in KINDS or bool(table.get("start"))
 
 
+def table_or_short_form(table: dict[str, Any], name: str) -> dict[str, Any]:
+    """Without a table, the one that `name` stands for. Empty if it is no function or command."""
+    for kind, release in KINDS.items() if not table else ():
+        if short := release.parse_short_form(name):
+            return short | {"kind": kind}
+    return table
+
+
 class GitSettings(ReleaseSettings):
     ref: Text
     """A branch, tag or commit of the repository that holds gate.toml."""
@@ -69,12 +77,9 @@ def candidate_then(
     table = source.expand(part(tables, name), ("releases", name))
     if unset := source.unset_under("releases"):
         raise ConfigError(f"{unset[0]} before pytest starts, or give it under this release's `env`")
+    if not (table := table_or_short_form(table, name)):
+        return None
     try:
-        for kind, release in KINDS.items() if not table else ():
-            if short := release.parse_short_form(name):
-                table = short | {"kind": kind}
-        if not table:
-            return None
         kind = str(table.pop("kind", "")).lower()
         if kind == "http":  # the change under test may be the one that adds `start`
             return (kind, HttpSettings.model_validate(table)) if table.get("start") else None

@@ -1,0 +1,121 @@
+"""Finds a change's edits to how the gate calls the application, and the call as it was before.
+
+A value that only the gate passes could hide a default that got worse. So today's application is
+also called in the earlier way, and must do as well then.
+"""
+
+import ast
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_aigate.checks.rules.json_values import fields
+from pytest_aigate.releases.git.changed_lines import ChangedLines
+from pytest_aigate.releases.git.repository import Revision
+from pytest_aigate.util.text import digest, encodable
+
+SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".env")
+MARKS_AN_ADAPTER = re.compile(r"(?<![a-z])((ai)?gate|golden|evals?|tests?|testing)(?![a-z])")
+_NAME_THE_CODE = ("target", "start", "argv")
+_CALL_THE_APPLICATION = (
+    *(*_NAME_THE_CODE, "env", "params", "url", "headers", "identities"),
+    *("body", "first_body", "session", "history", "reply"),
+)
+_NAMES_A_MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
+_PLACE = re.compile(r"[^\s?=]*/[^\s?]*|[\w.-]+\.(py|sh|[cm]?js|ts|rb)\b|[\w.]+:[^\W\d]\S*|-m \S+")
+"""A path, a script, `module:function`, or the module after `-m`."""
+
+Table = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class EditedCall:
+    edits: dict[str, str]
+    """The name of each edit, with a hash of what it is today."""
+    has_other_values: bool
+    """More was edited than names and places."""
+    table: Table
+    adapters: Mapping[str, str]
+    """With `table`, the earlier call: the text of each script, by its path in the repository."""
+
+
+def edited_call(
+    old: Table, new: Table, root: Path, revision: Revision, files: Collection[str]
+) -> EditedCall | None:
+    """`old` and `new` are the candidate's tables, and `files` the application's changed ones."""
+    paths = _adapters([old, new], root, revision, files)
+    if len(paths) == len(files):  # they may be all the application there is
+        paths = []
+    lines = ChangedLines(revision, sorted(files), {revision.top / path for path in paths})
+    now = {key: new[key] for key in _CALL_THE_APPLICATION if key in new}
+    before = _with_models_of(now, {key: old[key] for key in _CALL_THE_APPLICATION if key in old})
+    texts = (json.dumps(each, ensure_ascii=False, default=str) for each in (before, now))
+    before = json.loads(lines.with_renames(*texts))
+    today = {path: revision.read_today(path) for path in paths}
+    adapters = {path: lines.with_renames(revision.read(path), today[path]) for path in paths}
+    edits = {
+        f"the candidate's {key}": digest(now.get(key))
+        for key in before | now
+        if before.get(key) != now.get(key)
+    }
+    for path in (path for path in paths if adapters[path] != today[path]):
+        edits[encodable(f"the adapter {path}")] = digest(today[path])
+    table = {key: new[key] for key in new.keys() - now.keys()} | before | {"kind": old.get("kind")}
+    has_other_values = _values(before, adapters.values()) != _values(now, today.values())
+    return EditedCall(edits, has_other_values, table, adapters) if edits else None
+
+
+def _adapters(
+    tables: list[Table], root: Path, revision: Revision, files: Collection[str]
+) -> list[str]:
+    """The changed scripts that their paths mark as the gate's own, and that the candidate names.
+
+    It may name one through another. Users never run them, so they can steer round a fault.
+    """
+    own_folder = f"{revision.path_of(root)}/"
+    marked = [
+        path
+        for path in {*revision.files, *files}
+        if path.endswith(SCRIPTS) and MARKS_AN_ADAPTER.search(path.removeprefix(own_folder))
+    ]
+
+    def named_in(text: object) -> set[str]:
+        words = set(re.findall(r"[\w-]+", str(text)))
+        return {path for path in marked if Path(path.removesuffix("/__init__.py")).stem in words}
+
+    direct = named_in([table.get(key) for table in tables for key in _NAME_THE_CODE])
+    named = direct | named_in(" ".join(map(revision.read_today, direct)))
+    return sorted(named.intersection(files))
+
+
+def _with_models_of(new: Any, old: Any) -> Any:
+    """Another model is a change of the application, and its prompts may be written for that one."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return old
+    return {
+        key: new.get(key, was) if _NAMES_A_MODEL.search(key) else _with_models_of(new.get(key), was)
+        for key, was in old.items()
+    }
+
+
+def _values(table: Table, scripts: Iterable[str]) -> Counter[str]:
+    in_scripts = (each for script in scripts for each in _constants(script))
+    text = " ".join([*(str(value) for _, value in fields(table)), *in_scripts])
+    return Counter(_PLACE.sub("", re.sub(r"[\"']", "", text)).split())
+
+
+def _constants(script: str) -> Iterator[str]:
+    """In another language than Python, all but the comments."""
+    try:
+        nodes = list(ast.walk(ast.parse(script)))
+    except (SyntaxError, ValueError):
+        yield re.sub(r"(?m)^\s*(#|//).*", "", script)
+        return
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    for node in nodes:
+        if isinstance(node, ast.Constant) and node not in docstrings:
+            yield str(node.value)
