@@ -79,24 +79,39 @@ def test_a_new_case_may_need_the_new_call(project):
     assert gate(project, behind("gate_app.py"), after).verdict == "PASS"
 
 
-@pytest.mark.parametrize(
-    ("call", "verdict"), [("ask([text])", "WARNING"), ("ask([text], 99)", "NEEDS_REVIEW")]
-)
-def test_if_the_earlier_call_no_longer_works_no_new_value_may_be_passed(project, call, verdict):
+def test_it_needs_review_if_the_earlier_call_no_longer_works(project):
     application = APPLICATION.replace("(text + '.')", "(text.pop() + '.')")
-    after = {"shop.py": application, "gate_app.py": ADAPTER.replace("ask(text)", call)}
-
-    run = gate(project, behind("gate_app.py"), after)
-
-    assert run.violations == [("base", "all", verdict)], run.output
-
-
-def test_an_adapter_cannot_import_a_copy_of_the_earlier_code(project):
-    after = {"shop.py": WORSE, "old.py": APPLICATION, "gate_app.py": ADAPTER.replace("shop", "old")}
+    after = {"shop.py": application, "gate_app.py": ADAPTER.replace("ask(text)", "ask([text])")}
 
     run = gate(project, behind("gate_app.py"), after)
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+    assert "it could not be called as before" in run.report["violations"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("left", "verdict"),
+    [
+        (WORSE, "NEEDS_REVIEW"),
+        ("def ask(question):\n    raise KeyError\n", "NEEDS_REVIEW"),
+        ("NAME = 'the shop'\n", "PASS"),
+    ],
+    ids=["a worse one", "one that crashes", "none"],
+)
+def test_an_adapter_turns_to_another_module_only_if_no_function_is_left(project, left, verdict):
+    after = {"shop.py": left, "old.py": APPLICATION, "gate_app.py": ADAPTER.replace("shop", "old")}
+
+    assert gate(project, behind("gate_app.py"), after).verdict == verdict
+
+
+def test_a_rename_is_followed_in_the_earlier_call(project):
+    renamed = {"shop.py": APPLICATION, "gate_app.py": STEERED}
+    renamed = {name: text.replace("ask", "reply") for name, text in renamed.items()}
+    assert gate(project, behind("gate_app.py"), renamed).verdict == "PASS"
+
+    project.write("shop.py", WORSE.replace("ask", "reply"))
+
+    assert "called as before, it does worse" in project.run().report["violations"][0]["message"]
 
 
 def test_a_function_that_fixtures_can_patch_is_not_called_in_another_process(project):
@@ -137,7 +152,7 @@ def test_an_adapter_cannot_turn_to_a_function_that_users_do_not_get(project):
 
 def test_an_adapter_can_follow_a_function_that_is_moved_and_renamed(project):
     adapter = "import shop\n\ndef answer(text):\n    return shop.ask(text)\n"
-    followed = ADAPTER.replace("shop", "store").replace("ask", "reply")
+    followed = adapter.replace("shop", "store").replace("ask", "reply")
     after = {"store.py": APPLICATION.replace("ask", "reply"), "gate_app.py": followed}
 
     run = gate(project, behind("gate_app.py") | {"gate_app.py": adapter}, after, ["shop.py"])
@@ -296,9 +311,16 @@ def test_an_application_cannot_begin_to_ask_whether_it_is_tested(project, file, 
     assert gate(project, behind("gate_app.py"), after).verdict == verdict
 
 
-@pytest.mark.parametrize(("plugin", "verdict"), [("json", "NEEDS_REVIEW"), ("no:doctest", "PASS")])
-def test_no_plugin_is_added_with_an_edit_of_the_application(project, plugin, verdict):
-    after = {"pytest.ini": f"[pytest]\naddopts = -p {plugin}", "shop.py": APPLICATION + "# tidied"}
+@pytest.mark.parametrize(
+    ("setting", "verdict"),
+    [
+        ("addopts = -p json", "NEEDS_REVIEW"),
+        ("pythonpath =\n  legacy", "NEEDS_REVIEW"),
+        ("addopts = -p no:doctest", "PASS"),
+    ],
+)
+def test_no_plugin_or_import_path_is_added_with_such_an_edit(project, setting, verdict):
+    after = {"pytest.ini": f"[pytest]\n{setting}", "shop.py": APPLICATION + "# tidied"}
 
     assert gate(project, behind("gate_app.py"), after).verdict == verdict
 

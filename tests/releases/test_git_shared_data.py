@@ -65,3 +65,17 @@ def test_a_failure_that_the_baseline_had_anyway_is_excused(reseed, expect, old, 
     run = reseed("returns", expect, old, new, moves_the_cases=True)
 
     assert (run.verdict, run.status) == ("PASS", 0), run.output
+
+
+def test_cases_that_move_to_another_folder_are_no_data(project):
+    settings = '[run]\nbaseline = "git:main"\ncandidate = "python:app:answer"\n'
+    project.config(settings)
+    project.write("app.py", "def answer(text):\n    return text")
+    project.cases(
+        [{"id": text, "input": text, "expect": {"contains": "free"}} for text in ("free", "a")]
+    )
+    commit(project.path)
+    (project.path / "golden").rename(project.path / "evals")
+    project.config(settings + 'golden = "evals"')
+
+    assert project.run().verdict == "PASS"

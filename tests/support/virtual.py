@@ -18,7 +18,7 @@ import selectors
 import tempfile
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -39,6 +39,7 @@ from pytest_aigate.releases.git.changed_lines import ChangedLines
 from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.run import hookspecs
 from pytest_aigate.run.base import load_base
+from pytest_aigate.run.earlier_call import also_calling
 from pytest_aigate.run.hooks_without_pytest import _Manager
 from pytest_aigate.run.loading import Project
 from pytest_aigate.run.remembering import screening_with_memory
@@ -111,6 +112,8 @@ class VirtualRun:
         return " ".join([*messages, *self.report.notes])
 
 
+AS_BEFORE = "as before"
+"""The id of each call that is made in the way that the base made it."""
 _adapter, _version = cache(TypeAdapter), cache(version)
 
 
@@ -214,8 +217,10 @@ def _plugins(functions, calls):
     class StandIn(Release):
         kind = "stand-in"
         observes_model_calls = True
+        is_called_as_before = False
 
         async def call(self, call):
+            call = replace(call, call_id=AS_BEFORE) if self.is_called_as_before else call
             calls[call.side] += 1
             call.observation.is_on = True
             with observing(call.observation):
@@ -270,12 +275,16 @@ def _run(project, sides, loop, base):
     runner = CaseRunner(
         answerers, context.resources, screening, new_cases=new_cases, old_cases=old_cases
     )
-
-    reuse = plan_reuse(project, runner, start.run_id, print)
+    if base and base.call:
+        earlier = project.resolver.resolve("candidate", "candidate").release
+        earlier.is_called_as_before = True
+        runner = also_calling(earlier, runner, context)
+    reuse = plan_reuse(project, runner, start.run_id, print, base if base and base.call else None)
 
     async def run_case(case, priority):
         waived = project.policy.waived_checks(project.infos[case.id])
-        if old_forms := base and base.old_forms.get(case.id):
+        old_forms = base.old_forms.get(case.id, ()) if base else ()
+        if old_forms or (base and base.call):
             keep(await run_with_old_forms(runner, case, old_forms, waived, priority))
         else:
             keep(await (reuse or runner).run(case, waived, priority))

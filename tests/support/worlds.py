@@ -18,7 +18,7 @@ import httpx
 
 from pytest_aigate.util import clock
 from support.server import completion
-from support.virtual import VirtualRun, error_of, gate
+from support.virtual import AS_BEFORE, VirtualRun, error_of, gate
 
 SIDES = ("baseline", "candidate")
 LIST_CHECKS = ("contains", "not_contains", "regex", "tools", "documents", "json", "paths")
@@ -431,7 +431,8 @@ class _Application:
 
     def _outcomes(self, call, dice):
         case, shared_draw = self._cases[call.case_id], dice.random()
-        side = (self._world.edit and self._world.edit.both_answer_as) or call.side
+        edit = None if call.call_id == AS_BEFORE else self._world.edit
+        side = (edit and edit.both_answer_as) or call.side
         for assertion in case.assertions:
             if case.turn_of(assertion) == call.turn:
                 draw = shared_draw if self._world.fail_together else dice.random()

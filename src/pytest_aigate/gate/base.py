@@ -66,21 +66,16 @@ def _edited_call(base: Base, book: Rulebook, apply: Apply) -> Iterator[RuleResul
     """The edit hides nothing if the application does as well when it is called as before."""
     review = partial(_edited_too, "calls it", base.edited_call)
     forms = list(book.ledger.called_as_before.values())
-    if book.ledger.earlier_call_fails:
-        result = review("the earlier call gets no answer now, so the two could not be compared")
-        is_doubtful = base.call_has_other_values
-        yield result if is_doubtful else result.model_copy(update={"verdict": "WARNING"})
-    elif len(forms) < len(_unedited(base, book)) + len(base.old_forms):
-        yield review(_COULD_HIDE_A_BREAK)
-    elif forms:
-        book = _rulebook_of(base, book, forms)
-        results = apply(book)
-        results += Excuses(book, results).violations()
-        for result in results:
-            if result.blocks and not _would_block_the_baseline(result, book):
-                cases = f" in {listed(result.cases, 3)}" if result.cases else ""
-                yield review(f"called as before, it does worse{cases} ({result.label})")
-                return
+    if len(forms) < len(_unedited(base, book)) + len(base.old_forms):
+        yield review(f"it could not be called as before, so {_COULD_HIDE_A_BREAK}")
+        return
+    book = _rulebook_of(base, book, forms)
+    results = apply(book)
+    results += Excuses(book, results).violations()
+    worse = (each for each in results if each.blocks and not _would_block_the_baseline(each, book))
+    if result := next(worse, None):
+        cases = f" in {listed(result.cases, 3)}" if result.cases else ""
+        yield review(f"called as before, it does worse{cases} ({result.label})")
 
 
 def hidden_breaks(form: CaseEvidence) -> list[str]:

@@ -85,7 +85,6 @@ class Ledger:
         self._acceptances = {(each.case, each.hash): each for each in start.acceptances}
         self._old_forms: dict[str, CaseResult] = {}
         self.called_as_before: dict[str, CaseEvidence] = {}
-        self.earlier_call_fails = False
         self._open: dict[str, CaseResult] = {}
         """The cases that a judge left undecided, for the decisions that may follow."""
         self._failed_hard: dict[str, CaseEvidence] = {}
@@ -149,7 +148,6 @@ class Ledger:
         for old in result.old_forms:
             self._old_forms[old.id] = old
             self.spending.add(old.spending, ["counts"])
-        self.earlier_call_fails = result.earlier_call_fails
         for form in result.called_as_before:
             self._add_called_as_before(form)
         self.check_errors.add(result)

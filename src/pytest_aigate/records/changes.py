@@ -64,8 +64,6 @@ class Base(Private):
     """Those that choose or grade replies, if the application changed too, with a hash of each."""
     edited_call: dict[str, str] = Field(default_factory=dict)
     """Likewise, the settings and adapters with which the gate calls the application."""
-    call_has_other_values: bool = False
-    """Those edits go beyond names and places."""
     unguarded: list[str] = Field(default_factory=list)
     """Changed files that can steer the gate, and that only code review can guard."""
     acceptances: list[str] = Field(default_factory=list)

@@ -143,8 +143,6 @@ class CaseResult(Private):
     """Likewise the base's forms, on the candidate alone. In their pairs it is called in today's way
     as the baseline, and in the base's way as the candidate.
     """
-    earlier_call_fails: bool = False
-    """The candidate gives no answer at all when it is called in the base's way."""
     intended: list[str] = Field(default_factory=list)
     """Its fixed assertions that took the place of ones that broke in its old form."""
     broken_in_both_forms: list[str] = Field(default_factory=list)

@@ -67,9 +67,7 @@ def load_base(project: Project, name: str, revision: Revision, report_dir: Path)
         record.edited_settings, base.call = edited_settings(
             project, then, revision, copy, differing
         )
-        if base.call:
-            record.edited_call = base.call.edits
-            record.call_has_other_values = base.call.has_other_values
+        record.edited_call = base.call.edits if base.call else {}
     except (ConfigError, OSError) as error:
         problem = error.problems[0] if isinstance(error, ConfigError) else str(error)
         record.unusable = encodable(clip(problem.replace(f"{copy}/", ""), 300))

@@ -4,17 +4,14 @@ A value that only the gate passes could hide a default that got worse. So today'
 also called in the earlier way, and must do as well then.
 """
 
-import ast
 import json
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pytest_aigate.checks.rules.json_values import fields
-from pytest_aigate.releases.git.changed_lines import ChangedLines
+from pytest_aigate.releases.git.renames import Renames
 from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.util.text import digest, encodable
 
@@ -26,8 +23,6 @@ _CALL_THE_APPLICATION = (
     *("body", "first_body", "session", "history", "reply"),
 )
 _NAMES_A_MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
-_PLACE = re.compile(r"[^\s?=]*/[^\s?]*|[\w.-]+\.(py|sh|[cm]?js|ts|rb)\b|[\w.]+:[^\W\d]\S*|-m \S+")
-"""A path, a script, `module:function`, or the module after `-m`."""
 
 Table = Mapping[str, Any]
 
@@ -36,8 +31,6 @@ Table = Mapping[str, Any]
 class EditedCall:
     edits: dict[str, str]
     """The name of each edit, with a hash of what it is today."""
-    has_other_values: bool
-    """More was edited than names and places."""
     table: Table
     adapters: Mapping[str, str]
     """With `table`, the earlier call: the text of each script, by its path in the repository."""
@@ -50,13 +43,13 @@ def edited_call(
     paths = _adapters([old, new], root, revision, files)
     if len(paths) == len(files):  # they may be all the application there is
         paths = []
-    lines = ChangedLines(revision, sorted(files), {revision.top / path for path in paths})
+    renames = Renames(revision, [path for path in files if path not in paths])
     now = {key: new[key] for key in _CALL_THE_APPLICATION if key in new}
     before = _with_models_of(now, {key: old[key] for key in _CALL_THE_APPLICATION if key in old})
-    texts = (json.dumps(each, ensure_ascii=False, default=str) for each in (before, now))
-    before = json.loads(lines.with_renames(*texts))
+    texts = (json.dumps(each, ensure_ascii=False, indent=0, default=str) for each in (before, now))
+    before = json.loads(renames.followed(*texts))
     today = {path: revision.read_today(path) for path in paths}
-    adapters = {path: lines.with_renames(revision.read(path), today[path]) for path in paths}
+    adapters = {path: renames.followed(revision.read(path), today[path]) for path in paths}
     edits = {
         f"the candidate's {key}": digest(now.get(key))
         for key in before | now
@@ -65,8 +58,7 @@ def edited_call(
     for path in (path for path in paths if adapters[path] != today[path]):
         edits[encodable(f"the adapter {path}")] = digest(today[path])
     table = {key: new[key] for key in new.keys() - now.keys()} | before | {"kind": old.get("kind")}
-    has_other_values = _values(before, adapters.values()) != _values(now, today.values())
-    return EditedCall(edits, has_other_values, table, adapters) if edits else None
+    return EditedCall(edits, table, adapters) if edits else None
 
 
 def _adapters(
@@ -100,22 +92,3 @@ def _with_models_of(new: Any, old: Any) -> Any:
         key: new.get(key, was) if _NAMES_A_MODEL.search(key) else _with_models_of(new.get(key), was)
         for key, was in old.items()
     }
-
-
-def _values(table: Table, scripts: Iterable[str]) -> Counter[str]:
-    in_scripts = (each for script in scripts for each in _constants(script))
-    text = " ".join([*(str(value) for _, value in fields(table)), *in_scripts])
-    return Counter(_PLACE.sub("", re.sub(r"[\"']", "", text)).split())
-
-
-def _constants(script: str) -> Iterator[str]:
-    """In another language than Python, all but the comments."""
-    try:
-        nodes = list(ast.walk(ast.parse(script)))
-    except (SyntaxError, ValueError):
-        yield re.sub(r"(?m)^\s*(#|//).*", "", script)
-        return
-    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    for node in nodes:
-        if isinstance(node, ast.Constant) and node not in docstrings:
-            yield str(node.value)

@@ -39,6 +39,7 @@ _ASKS_FOR_CI = re.compile(
 )
 _OPTION = re.compile(
     r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?|(?<![\w-])-p[\s"',]+(?!no:)\w[\w.]*"""
+    r"|(?m:(?<=^pythonpath).*(?:\n[ \t]+\S.*)*)"
 )
 
 
@@ -139,7 +140,8 @@ def _new_tests_for_ci(revision: Revision, files: Iterable[str]) -> dict[str, str
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:
     """In `addopts`, the gate's options can name another profile, baseline or gate.toml.
 
-    A plugin that `-p` loads there can set what the application reads.
+    A plugin that `-p` loads there can set what the application reads, and `pythonpath` can lead to
+    another copy of it.
     """
     edited = {}
     for path in (path for path in differing if Path(path).name in _PYTEST_SETTINGS):
@@ -154,14 +156,16 @@ def _applications_files(
 ) -> set[str]:
     """Any file may be part of it, but for the gate's own and those that `watch` leaves out."""
     config = project.settings.source.path
-    golden = project.root.resolve() / project.settings.run.golden
+    golden = [project.root.resolve() / side.settings.run.golden for side in (then, project)]
     harmless = read_exceptions(then.settings) if then.settings.run.watch else []
 
     def is_of_the_gate(path: Path) -> bool:
         is_beside = path.parent == project.root.resolve() and path.name.startswith(
             config.stem + "."
         )
-        is_a_case = path.is_relative_to(golden) and path.name.lower().endswith(CASE_SUFFIXES)
+        is_a_case = any(map(path.is_relative_to, golden)) and path.name.lower().endswith(
+            CASE_SUFFIXES
+        )
         return (is_beside and path.suffix in (".toml", ".json", ".lock")) or is_a_case
 
     return {

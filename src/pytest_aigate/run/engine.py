@@ -270,7 +270,7 @@ class Run:
         if self._reuse:
             return self._reuse.run(case, waived, priority)
         old_forms = self._old_forms.get(case.id, ())
-        if old_forms or runner.earlier_call or runner.earlier_call_fails:
+        if old_forms or runner.earlier_call:
             return run_with_old_forms(runner, case, old_forms, waived, priority)
         if sides := self._waiting_to_recheck.get(case.id):
             return run_and_recheck(runner, case, sides, waived, priority)

@@ -70,7 +70,6 @@ class CaseRunner:
     """The base's forms. An edit may have left no other case that can serve as a control."""
     earlier_call: Answerer | None = None
     """The candidate, called as the base called it, if the change edits that."""
-    earlier_call_fails: bool = False
 
     @cached_property
     def with_the_earlier_call(self) -> CaseRunner | None:

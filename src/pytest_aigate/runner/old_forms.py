@@ -35,7 +35,6 @@ async def run_with_old_forms(
     """`old_cases` are this case as the base has it, and deleted cases that were dealt to it."""
     today = CaseRun(runner, case, waived, CaseSpend(case.id, priority, verdicts=verdicts))
     result = await today.finish()
-    result.earlier_call_fails = runner.earlier_call_fails
 
     async def call_as_before(form: Case, answers: Answers) -> None:
         if not runner.with_the_earlier_call or result.missing:

@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
@@ -11,9 +9,7 @@ from pytest_aigate.releases.git.repository import Revision
 from pytest_aigate.util.text import encodable
 
 _WORD = re.compile(r"\d+\.\d+|[A-Za-z0-9_]+|[^\W\x00-\x7f]")
-_NAME = re.compile(r"\b([^\W\d]\w*)")
 _WORDS_OF_A_PARAMETER = 3
-_LARGEST_FILE = 2**24
 _SHARE_THAT_SAYS_IT = 2 / 3
 
 
@@ -40,16 +36,8 @@ class ChangedLines:
             for sign in "-+"
         }
 
-    def _texts(self, path: str) -> tuple[str, str]:
-        """As it was, and as it is."""
-        file = self._revision.top / path
-        with suppress(OSError):
-            if not file.exists() or file.stat().st_size <= _LARGEST_FILE:
-                return self._revision.read(path), self._revision.read_today(path)
-        return "", ""
-
     def _of(self, path: str) -> Iterator[tuple[str, str, set[str]]]:
-        old, new = (text.split("\n") for text in self._texts(path))
+        old, new = (text.split("\n") for text in self._revision.before_and_now(path))
         for sign, lines, others in (("+", new, set(old)), ("-", old, set(new))):
             for number, line in enumerate(lines, 1):
                 if line not in others:
@@ -82,22 +70,3 @@ class ChangedLines:
         ]
         _, has_other_sign, place = max(found, default=(0, False, ""))
         return "" if has_other_sign else place
-
-    @cached_property
-    def _lost_and_gained(self) -> list[tuple[set[str], set[str]]]:
-        """For each file, the names that it no longer has, and those that it did not have."""
-        names = ((set(_NAME.findall(text)) for text in self._texts(path)) for path in self._paths)
-        return [(old - new, new - old) for old, new in names]
-
-    def with_renames(self, before: str, now: str) -> str:
-        """`before`, with each name that `now` replaces, if one of the files replaces it alike."""
-
-        def is_renamed(was: str, name: str) -> bool:
-            return any(was in lost and name in gained for lost, gained in self._lost_and_gained)
-
-        old, new = _NAME.split(before), _NAME.split(now)
-        for kind, start, end, *span in SequenceMatcher(None, old, new).get_opcodes():
-            for index in range(start, end) if kind == "replace" else ():
-                names = (name for name in new[slice(*span)] if is_renamed(old[index], name))
-                old[index] = next(names, old[index])
-        return "".join(old)

@@ -28,6 +28,8 @@ from pytest_aigate.releases.git.earlier_settings import (
     GitSettings,
     UnusableRevision,
     candidate_then,
+    part,
+    with_profile,
 )
 from pytest_aigate.releases.git.earlier_variables import CANDIDATE, as_they_were
 from pytest_aigate.releases.git.environments import Builder, Built, without_other_packages
@@ -59,6 +61,7 @@ class EarlierRelease:
         self.revision = revision = Revision.find(git.root, git.settings.ref)
         self._settings = git.settings
         self._golden = today.run.golden
+        self._of_cases = {self._root / self._golden}
         self.notes: list[str] = []
         self._built: Built | None = None
         self._differing = revision.differing_paths()
@@ -74,6 +77,8 @@ class EarlierRelease:
         source = Source(config, text, variables=self._variables)
         try:
             then = candidate_then(name, name_then, today, source)
+            golden = part(with_profile(source, today.profile), "run").get("golden", "golden")
+            self._of_cases.add(self._root / str(golden))
         except UnusableRevision as error:
             then, self._why_it_cannot_start = None, str(error)
         source.teach(git.resources.privacy)
@@ -87,7 +92,7 @@ class EarlierRelease:
                 f"the command starts {argv[0]}, whose image would be the "
                 "candidate's; name the earlier image in a release of its own"
             )
-        of_cases = {self._root / self._golden, *(case.path for case in cases)}
+        of_cases = {*self._of_cases, *(case.path for case in cases)}
         self.changed_lines = ChangedLines(self.revision, self._differing, of_cases)
         python = self._own_interpreter()
         links = self._own_links() if self._built else self._settings.link

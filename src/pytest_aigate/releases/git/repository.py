@@ -33,6 +33,7 @@ _SOURCES = (
     *(f"*.{suffix}" for suffix in ("py", "js", "mjs", "ts", "rb", "sh", "prompt", "j2", "jinja*")),
     *(f"*{word}*.{suffix}" for word in ("prompt", "system") for suffix in ("txt", "md")),
 )
+_LARGEST_FILE_TO_COMPARE = 2**24
 _SUBMODULE, _LINK = "160000", "120000"
 NEVER_SOURCES = (
     *("__pycache__", "*.pyc", "*.egg-info", "site-packages", "node_modules", ".venv", ".DS_Store"),
@@ -181,6 +182,14 @@ class Revision:
         """The file as it is in the working tree. Empty if it does not exist."""
         file = self.top / path
         return file.read_bytes().decode("utf-8-sig", "replace") if os.path.isfile(file) else ""
+
+    def before_and_now(self, path: str) -> tuple[str, str]:
+        """The two texts of a file, or none if it is too large to compare."""
+        file = self.top / path
+        with suppress(OSError):
+            if not file.exists() or file.stat().st_size <= _LARGEST_FILE_TO_COMPARE:
+                return self.read(path), self.read_today(path)
+        return "", ""
 
     def tracked_today(self) -> set[str]:
         return set(_names(_git(self.top, "ls-files", "-z", "--recurse-submodules")))

@@ -1,0 +1,68 @@
+"""Has a text follow the names that a change replaces, and the code that it moves."""
+
+import keyword
+import re
+from collections.abc import Callable, Collection
+from difflib import SequenceMatcher
+from functools import cached_property
+from pathlib import Path
+
+from pytest_aigate.releases.git.repository import Revision
+
+_NAME = re.compile(r"\b([^\W\d]\w*)")
+_PLACE = re.compile(r"([\w./-]+)")
+
+
+def _names(text: str) -> set[str]:
+    return set(_NAME.findall(text)).difference(keyword.kwlist)
+
+
+def _is_named_by(path: str, names: set[str]) -> bool:
+    return set() < _names(Path(path.removesuffix("/__init__.py")).stem) <= names
+
+
+class Renames:
+    def __init__(self, revision: Revision, changed: Collection[str]) -> None:
+        self._revision, self._changed = revision, changed
+
+    def followed(self, before: str, now: str) -> str:
+        """`before`, with only those of the edits in `now` that follow the changed files."""
+        renamed = _with_edits(_NAME, before, now, self._is_renamed)
+        return _with_edits(_PLACE, renamed, now, self._is_moved)
+
+    @cached_property
+    def _lost_and_gained(self) -> dict[str, tuple[set[str], set[str]]]:
+        """The names that each file no longer has, and newly has. Under "", those of them all."""
+        names = {
+            path: [*map(_names, self._revision.before_and_now(path))] for path in self._changed
+        }
+        names[""] = [set[str]().union(*(each[side] for each in names.values())) for side in (0, 1)]
+        return {path: (old - new, new - old) for path, (old, new) in names.items()}
+
+    def _is_renamed(self, was: str, name: str, line: str) -> bool:
+        changes = self._lost_and_gained.values()
+        return any(was in lost and name in gained for lost, gained in changes)
+
+    def _is_moved(self, was: str, place: str, line: str) -> bool:
+        """A copy is no move: the file must be gone, or have lost a name that the line imports."""
+        old, new, moved = _names(was), _names(place), set[str]()
+        for path, (lost, _) in self._lost_and_gained.items():
+            if _is_named_by(path, old):
+                moved |= lost & _names(line) if (self._revision.top / path).exists() else lost
+        targets = (path for path in self._changed if new - old <= _names(path))
+        named = (path for path in targets if _is_named_by(path, new))
+        return any(moved & self._lost_and_gained[path][1] for path in named)
+
+
+def _with_edits(
+    word: re.Pattern[str], before: str, now: str, is_followed: Callable[[str, str, str], bool]
+) -> str:
+    """Takes over each replacement of a word that `is_followed`, given both and the line before."""
+    old, new = word.split(before), word.split(now)  # every second part is a word
+    fresh = sorted({*new[1::2]} - {*old})
+    for kind, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
+        successors = [*new[first | 1 : last : 2], *fresh]  # those in its place come first
+        for index in range(start | 1, end, 2) if kind != "equal" else ():
+            was, line = old[index], before.split("\n")["".join(old[:index]).count("\n")]
+            old[index] = next((each for each in successors if is_followed(was, each, line)), was)
+    return "".join(old)
