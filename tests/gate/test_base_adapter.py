@@ -215,13 +215,14 @@ def test_a_script_can_be_moved(project):
     assert run.verdict == "PASS", run.output
 
 
-@pytest.mark.parametrize(("argument", "verdict"), [("", "PASS"), ("99", "NEEDS_REVIEW")])
-def test_a_shell_script_can_follow_a_move_but_pass_nothing_new(project, argument, verdict):
+@pytest.mark.parametrize(("default", "verdict"), [("99", "PASS"), ("1", "NEEDS_REVIEW")])
+def test_a_shell_script_can_follow_a_move_but_hide_no_default(project, default, verdict):
     settings = f'{RUN}kind = "command"\nargv = "sh gate.sh"\n'
     before = {"gate.toml": settings, "gate.sh": "exec python3 shop.py", "shop.py": PROGRAM}
-    script = f"# Starts the shop.\nexec 'python3' src/store.py {argument}"
+    after = {"gate.sh": "# Starts the shop.\nexec 'python3' src/store.py 99"}
+    after["src/store.py"] = PROGRAM.replace("99", default)
 
-    run = gate(project, before, {"gate.sh": script, "src/store.py": PROGRAM}, deleted=["shop.py"])
+    run = gate(project, before, after, deleted=["shop.py"])
 
     assert run.verdict == verdict, run.output
 
