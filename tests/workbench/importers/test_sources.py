@@ -226,3 +226,12 @@ def test_any_file_gives_cases_or_an_error(project, value):
 
 def test_tags_that_differ_only_in_signs_stay_apart():
     assert tags_in("C, C++; C#|Q+A") == ["c", "c-plus-plus", "c-sharp", "q-a"]
+
+
+def test_more_invalid_checks_than_a_case_file_lists_are_all_dropped(project):
+    rows = "".join(f"Question {n},(open,word\n" for n in range(1100))
+
+    summary = own(project, f"question,regex,contains\n{rows}").summary
+
+    assert (summary["cases"], summary["drafts"]) == (1100, 0)
+    assert [len(each["places"]) for each in summary["listed"] if each["type"] == "regex"] == [1100]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -87,13 +86,14 @@ class CaseWriter:
             if test.files:
                 self._find_files(test)
         text, file = self._attempt(tests, comment)
-        if file.errors:
-            for test in self._tests_at_fault(tests, text, file).values():
+        if file.errors:  # it lists only the first, so each test is read alone
+            at_fault = list(filter(self._problems, tests))
+            for test in at_fault:
                 self._drop_refused_checks(test)
             text, file = self._attempt(tests, comment)
         if file.errors:
-            at_fault = self._tests_at_fault(tests, text, file)
-            raise ConfigError(*(f"{at_fault[e.line].place}: {e}" for e in file.errors[:10]))
+            problems = [problem for test in at_fault for problem in self._problems(test)]
+            raise ConfigError(*map(str, (problems or file.errors)[:10]))
         return text, file.cases
 
     def _find_files(self, test: Test) -> None:
@@ -113,9 +113,8 @@ class CaseWriter:
     def _read(self, text: str) -> CaseFile:
         return CaseFile(self._path, text.encode(), self._root, self._expects, self._finder)
 
-    def _tests_at_fault(self, tests: Sequence[Test], text: str, file: CaseFile) -> dict[int, Test]:
-        starts = [n for n, line in enumerate(text.split("\n"), 1) if line.startswith("- ")]
-        return {each.line: tests[bisect_right(starts, each.line) - 1] for each in file.errors}
+    def _problems(self, test: Test) -> list[str]:
+        return [f"{test.place}: {error}" for error in self._attempt([test], "")[1].errors]
 
     def _drop_refused_checks(self, test: Test) -> None:
         """Drop the checks that are invalid. Each is tried alone, so that the good ones are kept."""
