@@ -24,7 +24,7 @@ from pytest_aigate.records.results import (
 from pytest_aigate.records.sides import SIDES
 from pytest_aigate.records.tracks import clearest_failure, parts_of, tracks_of
 from pytest_aigate.releases.base import Release
-from pytest_aigate.runner.request_changes import exchanges_of, request_change
+from pytest_aigate.runner.request_changes import exchanges_of, request_change, request_reader
 from pytest_aigate.runner.whole_conversation import whole_conversation
 from pytest_aigate.util.text import clip, quoted
 
@@ -69,7 +69,7 @@ def diagnose(result: CaseResult, case: Case) -> Diagnosis | None:
 
 async def find_the_cause(result: CaseResult, case: Case, baseline: Release[Any]) -> None:
     """Add the first request to a model that differs from the baseline's."""
-    mask = baseline.resources.privacy.mask_value
+    read = request_reader(baseline.resources.privacy.mask_value)
 
     async def place_of(diff: list[str]) -> str:
         lines = baseline.changed_lines
@@ -77,10 +77,10 @@ async def find_the_cause(result: CaseResult, case: Case, baseline: Release[Any])
 
     old, new = (list(result.trials(side, *_COMPARED)) for side in SIDES)
     if (conduct := result.conduct) and _bodies(old[:2]) != _bodies(new[:2]):
-        if change := request_change(old[:2], new[:2], mask):
+        if change := request_change(old[:2], new[:2], read):
             change.place = await place_of(change.diff)
             conduct.request_change = change.model_copy(update={"diff": []} if case.hidden else {})
-        if mirrored := request_change(new[:2], old[:2], mask):
+        if mirrored := request_change(new[:2], old[:2], read):
             conduct.mirrored_change = mirrored.key
     if not (diagnosis := result.diagnosis) or diagnosis.pair is None:
         return
@@ -90,7 +90,7 @@ async def find_the_cause(result: CaseResult, case: Case, baseline: Release[Any])
     # It takes two trials to see what varies.
     old = passed if len(passed) > 1 else old
     new = failed if len(failed) > 1 else [*failed, *new]
-    change = diagnosis.request_change = request_change(old[:_MOST_TRIALS], new[:_MOST_TRIALS], mask)
+    change = diagnosis.request_change = request_change(old[:_MOST_TRIALS], new[:_MOST_TRIALS], read)
     if change:
         change.place = await place_of(change.diff)
         if diagnosis.component == "generation" and change.part in ("tools", "tool results"):

@@ -7,7 +7,7 @@ so is any word that a release does not send in every trial, such as the time.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from os.path import commonprefix
 from typing import Any, get_args
@@ -93,12 +93,34 @@ def _lines(value: object, path: str = "") -> Iterator[str]:
             yield f"{path}: {line.strip()}" if path else line.strip()
 
 
-def _words_in_every(trials: Sequence[list[Request]]) -> set[str]:
-    def words(trial: list[Request]) -> set[str]:
-        lines = {line for request in trial for lines in request.values() for line in lines}
-        return set(_WORD.findall("\n".join(lines)))
+def _words(lines: Iterable[str]) -> set[str]:
+    return set(_WORD.findall("\n".join(lines)))
 
-    return set.intersection(*map(words, trials))
+
+def _plain_lines(*releases: Sequence[list[Request]]) -> dict[str, str]:
+    """Each line without the words that neither release sends in every trial.
+
+    Most of a long prompt is in every trial of both. It is split into words only if need be.
+    """
+    sides = [
+        [
+            {line for request in trial for part in request.values() for line in part}
+            for trial in side
+        ]
+        for side in releases
+    ]
+    trials = [trial for side in sides for trial in side]
+    shared = set.intersection(*trials)
+    others = set.union(*trials) - shared
+    noise = _words(others)
+    for side in sides:
+        noise -= set.intersection(*(_words(trial - shared) for trial in side))
+    noise -= _words(shared if noise else ())
+
+    def plain(line: str) -> str:
+        return _GAPS.sub("…", " ".join("…" if w in noise else w for w in _WORD.findall(line)))
+
+    return {line: line for line in shared} | {line: plain(line) for line in others}
 
 
 def _likeness(one: Request, other: Request) -> float:
@@ -124,13 +146,9 @@ def first_change(
     old: Sequence[list[Request]], new: Sequence[list[Request]]
 ) -> tuple[RequestPart, list[Line], set[str]] | None:
     """In the first of the `new` trials: the part, its changed lines, and their changed words."""
-    steady = _words_in_every(old) | _words_in_every(new)
-    plain: dict[str, str] = {}
+    plain = _plain_lines(old, new)
 
     def without_noise(request: Request) -> Request:
-        for line in (line for lines in request.values() for line in lines if line not in plain):
-            words = (word if word in steady else "…" for word in _WORD.findall(line))
-            plain[line] = _GAPS.sub("…", " ".join(words))
         return {part: [plain[line] for line in lines] for part, lines in request.items()}
 
     after, before = ([list(map(without_noise, trial)) for trial in side] for side in (new, old))
@@ -163,15 +181,24 @@ def _shown(sign: str, text: str, same: str) -> str:
     return f"{sign} {clip(rest, _LONGEST_LINE)}"
 
 
+def request_reader(mask: Callable[[Any], Any]) -> Callable[[Exchange], Request]:
+    """It reads equal requests once. It masks first, as the filter would not know half a secret."""
+    known: dict[tuple[str, bytes], Request] = {}
+
+    def read(exchange: Exchange) -> Request:
+        key = exchange["address"], exchange["body"]
+        if key not in known:
+            known[key] = as_lines(mask(body_of(exchange) | {"address": exchange["address"]}))
+        return known[key]
+
+    return read
+
+
 def request_change(
-    baseline: Sequence[Trial], candidate: Sequence[Trial], mask: Callable[[Any], Any]
+    baseline: Sequence[Trial], candidate: Sequence[Trial], read: Callable[[Exchange], Request]
 ) -> RequestChange | None:
-    """Secrets are masked first, since the filter would not know a part of one."""
     old, new = (
-        [
-            [as_lines(mask(body_of(each) | {"address": each["address"]})) for each in sent]
-            for sent in filter(None, map(exchanges_of, side))
-        ]
+        [list(map(read, sent)) for sent in filter(None, map(exchanges_of, side))]
         for side in (baseline, candidate)
     )
     if not (found := old and new and first_change(old, new)):
