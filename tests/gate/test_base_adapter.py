@@ -334,3 +334,12 @@ def test_nor_is_a_file_that_git_ignores(project):
     subprocess.run(["git", "add", "--force", "config.json"], cwd=project.path, check=True)
 
     assert project.run().violations == [("base", "all", "NEEDS_REVIEW")]
+
+
+def test_an_edit_of_the_call_does_not_hide_that_of_the_grading(project):
+    after = {"gate.toml": MAPPED + "deterministic = true\n", "shop.py": SERVICE}
+    after = {name: text.replace("said", "answer") for name, text in after.items()}
+
+    run = gate(project, {"gate.toml": MAPPED, "shop.py": SERVICE}, after)
+
+    assert "grades its replies: the candidate's deterministic;" in run.output.replace("\n  ", " ")

@@ -22,7 +22,7 @@ _CALL_THE_APPLICATION = (
     *(*_NAME_THE_CODE, "env", "params", "url", "headers", "identities"),
     *("body", "first_body", "session", "history", "reply"),
 )
-_NAMES_A_MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
+_MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
 
 Table = Mapping[str, Any]
 
@@ -88,7 +88,5 @@ def _with_models_of(new: Any, old: Any) -> Any:
     """Another model is a change of the application, and its prompts may be written for that one."""
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return old
-    return {
-        key: new.get(key, was) if _NAMES_A_MODEL.search(key) else _with_models_of(new.get(key), was)
-        for key, was in old.items()
-    }
+    models = {key: new[key] for key in old if isinstance(new.get(key), str) and _MODEL.search(key)}
+    return {key: _with_models_of(new.get(key), was) for key, was in old.items()} | models

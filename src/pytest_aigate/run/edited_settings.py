@@ -61,23 +61,18 @@ def edited_settings(
     """
     files = _applications_files(project, then, revision, copy, differing)
     old, new = _candidates_table(then), _candidates_table(project)
-    edits_the_table = _as_application(old) != _as_application(new)
-    edited = dict(_edited_grading(project, then)) if files or edits_the_table else {}
     if not files:
-        return edited, None
-    old, new = (
-        table_or_short_form(table, side.settings.run.candidate or "")
-        for table, side in ((old, then), (new, project))
-    )
-    call = edited_call(old, new, project.root, revision, files)
-    edited.pop("the candidate's reply", None)  # these are among the edits of the call
-    if describes_what_can_run(old):
-        edited.pop("candidate", None)
+        is_edited = _as_application(old) != _as_application(new)
+        return _edited_grading(project, then) if is_edited else {}, None
+    old = table_or_short_form(old, then.settings.run.candidate or "")
+    new = table_or_short_form(new, project.settings.run.candidate or "")
+    of_the_call = ["the candidate's reply", "candidate" if describes_what_can_run(old) else ""]
+    edited = _edited_grading(project, then, but=of_the_call)
     for path in revision.newly_tracked_though_ignored():  # a local copy can stand in for a default
         if STATE_FOLDER not in Path(path).parts:  # `[reuse]` has its own guard
             edited[encodable(f"{path}, which git ignores")] = digest(revision.read_today(path))
     edited |= _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
-    return edited, call
+    return edited, edited_call(old, new, project.root, revision, files)
 
 
 def _written(project: Project) -> dict[str, Any]:
@@ -95,7 +90,7 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _edited_grading(project: Project, then: Project) -> Iterator[tuple[str, str]]:
+def _edited_grading(project: Project, then: Project, but: Collection[str] = ()) -> dict[str, str]:
     """Each with a hash of its value today."""
 
     def choosing_or_grading(side: Project) -> dict[str, object]:
@@ -113,9 +108,9 @@ def _edited_grading(project: Project, then: Project) -> Iterator[tuple[str, str]
         return found
 
     old, new = choosing_or_grading(then), choosing_or_grading(project)
-    edited = [name for name in new if old.get(name) != new[name]]
+    edited = [name for name in new if old.get(name) != new[name] and name not in but]
     of_tables = [name for name in edited if not name.endswith(" asks")]
-    return ((name, digest(new[name])) for name in of_tables or edited)
+    return {name: digest(new[name]) for name in of_tables or edited}
 
 
 def _candidates_table(project: Project) -> dict[str, Any]:
@@ -163,9 +158,8 @@ def _applications_files(
         is_beside = path.parent == project.root.resolve() and path.name.startswith(
             config.stem + "."
         )
-        is_a_case = any(map(path.is_relative_to, golden)) and path.name.lower().endswith(
-            CASE_SUFFIXES
-        )
+        is_golden = any(map(path.is_relative_to, golden))
+        is_a_case = is_golden and path.name.lower().endswith(CASE_SUFFIXES)
         return (is_beside and path.suffix in (".toml", ".json", ".lock")) or is_a_case
 
     return {

@@ -36,14 +36,18 @@ async def run_with_old_forms(
     today = CaseRun(runner, case, waived, CaseSpend(case.id, priority, verdicts=verdicts))
     result = await today.finish()
 
-    async def call_as_before(form: Case, answers: Answers) -> None:
-        if not runner.with_the_earlier_call or result.missing:
+    async def call_as_before(form: Case, answers: Answers, waived: Collection[str]) -> None:
+        if result.missing or not (comparing := runner.with_the_earlier_call):
             return
         given: Answers = {("baseline", n): answers[s, n] for s, n in answers if s == "candidate"}
+        as_before = OldForm(_design(comparing, form, has_other_input=False), given)
         spend = CaseSpend(form.id, priority, is_urgent=True)
-        design = _design(runner.with_the_earlier_call, form, has_other_input=False)
-        running = CaseRun(runner.with_the_earlier_call, form, (), spend, OldForm(design, given))
+        running = CaseRun(comparing, form, waived, spend, as_before)
         result.called_as_before.append(kept(form, await running.finish()))
+        # Today's call stood as the baseline there, but it is the candidate's.
+        more = running.answers.keys() - given.keys()
+        unseen = [running.answers[side, n][0] for side, n in more if side == "baseline"]
+        await runner.answerers["candidate"].keep_hard_failures(form, unseen)
 
     def kept(form: Case, old: CaseResult) -> CaseResult:
         if old.missing and old.missing.kind == "stopped":  # so that a resume runs both again
@@ -60,7 +64,8 @@ async def run_with_old_forms(
         # It sees every reply that today's form got, unless that costs calls and nothing is hard.
         sees_all = _has_a_hard_check(old_case) or not any(c.judged for c in old_case.checks)
         seen = [index for _, index in form.answers] if sees_all else []
-        running = CaseRun(runner, old_case, waived if is_edited else (), spend, form)
+        old_waived = waived if is_edited else ()
+        running = CaseRun(runner, old_case, old_waived, spend, form)
         old = await running.finish(least_pairs=max(seen, default=0) + 1)
         if has_same_input and design.has_baseline and not (old.missing or result.missing):
             tracks, old_tracks = _tracks(case, result), _tracks(old_case, old)
@@ -71,11 +76,11 @@ async def run_with_old_forms(
                 is_hard = any(c.hard for each in longer.trials("candidate") for c in each.checks)
                 tracks = tracks if is_hard or longer.missing else _tracks(case, longer)
             _note_replacements(case, result, tracks, old_case, old, design.thresholds)
-        await call_as_before(old_case, running.answers)
+        await call_as_before(old_case, running.answers, old_waived)
         return kept(old_case, old)
 
     if case.id not in runner.new_cases:
-        await call_as_before(case, today.answers)
+        await call_as_before(case, today.answers, waived)
     result.old_forms = await together(map(run, old_cases))
     return result
 
