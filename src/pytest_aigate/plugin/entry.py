@@ -123,7 +123,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_cmdline_main(config: pytest.Config) -> None:
     """Earlier than pytest_configure, since the rootdir is fixed once the session is made."""
     # pytest would compile all our modules again, which takes most of a second on a new machine.
-    internals.stop_rewriting_asserts(config, "pytest_aigate")
+    internals.stop_rewriting_asserts(config, "pytest_aigate.")
     given = {
         name.removeprefix("aigate_"): value
         for name, value in vars(config.option).items()

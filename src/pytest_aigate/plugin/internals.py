@@ -11,8 +11,11 @@ from typing import Any, NoReturn
 import pytest
 
 
-def stop_rewriting_asserts(config: pytest.Config, package: str) -> None:
-    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard(package)
+def stop_rewriting_asserts(config: pytest.Config, prefix: str) -> None:
+    """Even to pass over a small module, the import hook takes longer than Python to find it."""
+    hook: Any = config.pluginmanager.rewrite_hook
+    if find := getattr(hook, "find_spec", None):
+        hook.find_spec = lambda name, *rest: None if name.startswith(prefix) else find(name, *rest)
 
 
 def set_rootdir(config: pytest.Config, folder: Path) -> None:
