@@ -42,11 +42,11 @@ class CaseSpend:
     is_urgent: bool = False
     """Its questions go straight to the judge, even to one that otherwise answers in batches."""
     opened: float = field(default_factory=clock.now)
-    calls: Counter[str] = field(default_factory=Counter)
-    tokens: Counter[str] = field(default_factory=Counter)
+    calls: dict[str, int] = field(default_factory=dict)
+    tokens: dict[str, int] = field(default_factory=dict)
     cost: dict[str, float] = field(default_factory=dict)
-    unpriced: Counter[str] = field(default_factory=Counter)
-    estimated: Counter[str] = field(default_factory=Counter)
+    unpriced: dict[str, int] = field(default_factory=dict)
+    estimated: dict[str, int] = field(default_factory=dict)
     check_cost: dict[str, float] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     verdicts: dict[str, Any] | None = None

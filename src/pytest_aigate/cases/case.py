@@ -217,15 +217,15 @@ class Case:
 
     @property
     def expects(self) -> tuple[Expect, ...]:
-        if not self.turns:
-            return (self.expect,)
         return (*(turn.expect for turn in self.turns), self.expect)
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> Sequence[Check]:
+        if not self.turns:
+            return self.expect.checks
         return [check for expect in self.expects for check in expect.checks]
 
     @property
     def counted_checks(self) -> tuple[str, ...]:
         """The keys of the checks that decide whether a trial passes."""
-        return tuple(dict.fromkeys(c.key for c in self.checks if not c.evaluator.compares))
+        return tuple({check.key: None for check in self.checks if not check.evaluator.compares})

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import isfunction
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from pydantic import JsonValue
 
@@ -243,7 +243,7 @@ class Expect:
     modifiers: dict[str, Any]
 
     def __getitem__(self, modifier: Key[T]) -> T | None:
-        return cast("T | None", self.modifiers.get(modifier.name))
+        return self.modifiers.get(modifier.name)
 
     def content(self) -> dict[str, JsonValue]:
         """The expectation as JSON, whichever way it was written."""

@@ -68,6 +68,10 @@ class CheckResult(Private):
         return cls.of_all((problem for _, problem in found), assertions=failed, **fields)
 
 
+BARE_PASS = CheckResult.model_construct(outcome="passed")
+"""A pass that says nothing more. It is shared, so it must not be changed."""
+
+
 @dataclass(frozen=True)
 class Caveat:
     """Something that every report must say about an evaluator."""

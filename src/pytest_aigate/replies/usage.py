@@ -4,6 +4,7 @@ The price library reads the providers' own forms, and so finds what is billed ap
 The forms of frameworks and applications are read here.
 """
 
+import re
 from collections.abc import Mapping
 
 from pytest_aigate.records.reply import USAGE_AMOUNTS
@@ -19,7 +20,7 @@ _COUNTS_BY_UNIT = {
     "cache_write_1h_tokens": "long_cache_write_tokens",
 }
 """Our name for each of the price library's units that has one."""
-_BILLED_APART = ("audio", "image", "video", "searches")
+_BILLED_APART = re.compile("audio|image|video|searches")
 _ANTHROPIC_KEYS = {"cache_read_input_tokens", "cache_creation_input_tokens", "server_tool_use"}
 _FREE_OR_READ_BY_THE_LIBRARY = ("web_fetch_requests", "web_search_requests")
 
@@ -41,11 +42,12 @@ def read_usage(
     if type(whole) is type(sent) is int and (said is None or type(said) is int):
         # Gemini and Grok count thinking only in the total.
         usage["output_tokens"] = max(said or 0, whole - sent)
-    apart = {unit: units[unit] for unit in units if any(word in unit for word in _BILLED_APART)}
+    apart = {unit: units[unit] for unit in units if _BILLED_APART.search(unit)}
     tools = as_object(given.get("server_tool_use")) | dict(tool_uses or {})
     apart |= {tool: tools[tool] for tool in tools if tool not in _FREE_OR_READ_BY_THE_LIBRARY}
-    usage |= {name: usage[name] or None for name in COUNTS if "write" in name}
     usage |= {
+        "cache_write_tokens": usage["cache_write_tokens"] or None,
+        "long_cache_write_tokens": usage["long_cache_write_tokens"] or None,
         "other_units": {unit: count for unit, count in apart.items() if count} or None,
         "cost": _cost(given),
         "service_tier": None if tier in _USUAL_TIERS else str(tier),

@@ -59,7 +59,7 @@ def case_infos(
 
 
 def _metrics_of(
-    checks: list[Check], task_type: str | None, settings: Settings, metrics: dict[str, Metric]
+    checks: Sequence[Check], task_type: str | None, settings: Settings, metrics: dict[str, Metric]
 ) -> Iterator[str]:
     for check in checks:
         evaluator = check.evaluator

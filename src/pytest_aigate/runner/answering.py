@@ -318,11 +318,7 @@ class Answerer:
 
     def _models(self, reply: Reply) -> tuple[str | None, ...]:
         manifest = self.release.settings.manifest | self._known | (reply.manifest or {})
-        return (
-            manifest.get("resolved_model"),
-            manifest.get("requested_model"),
-            manifest.get("model"),
-        )
+        return tuple(map(manifest.get, ("resolved_model", "requested_model", "model")))
 
     def _check_manifest(self, case: Case, reply: Reply) -> None:
         echoed = self._known | (reply.manifest or {})

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from operator import gt, lt
 
 from pytest_aigate.cases.case import Case
 from pytest_aigate.checks.patterns import fits
@@ -39,9 +40,9 @@ def _is_readable(trial: Trial) -> bool:
     return trial.error is None and bool(trial.replies) and not is_hidden
 
 
-def _traits(trial: Trial, tools: set[str]) -> Counter[str]:
+def _traits(trial: Trial, tools: set[str]) -> dict[str, int]:
     replies = trial.replies
-    found = Counter(length=sum(len(reply.output) for reply in replies) // len(replies))
+    found = defaultdict(int, length=sum(len(reply.output) for reply in replies) // len(replies))
     if any(reply.refused or usual_refusal_in(reply.output) for reply in replies):
         found["refusals"] = 1
     if (last := ending_of(replies)) and last.ending in (GAVE_UP, "max_turns"):
@@ -91,10 +92,10 @@ class Conducts:
         counts = [(_traits(a, t), _traits(b, t)) for (a, b), t in zip(usable, tools, strict=True)]
         traits = {}
         for trait in sorted({trait for old, new in counts for trait in (*old, *new)}):
-            values = [(old[trait], new[trait]) for old, new in counts]
-            totals = (sum(a for a, _ in values), sum(b for _, b in values))
-            higher, lower = sum(b > a for a, b in values), sum(b < a for a, b in values)
-            traits[trait] = Tally(*totals, higher, lower)
+            before = [old.get(trait, 0) for old, _ in counts]
+            after = [new.get(trait, 0) for _, new in counts]
+            higher, lower = sum(map(gt, after, before)), sum(map(lt, after, before))
+            traits[trait] = Tally(sum(before), sum(after), higher, lower)
         names = sorted(set().union(*tools))
         return Conduct(
             pairs=len(usable),

@@ -17,7 +17,7 @@ from pytest_aigate.checks.base import Check, Expect, Sample
 from pytest_aigate.checks.rules.call import without_a_lone_pass
 from pytest_aigate.guest.threads import in_thread
 from pytest_aigate.privacy.filter import HIDDEN
-from pytest_aigate.records.check_result import CheckResult
+from pytest_aigate.records.check_result import BARE_PASS, CheckResult
 from pytest_aigate.records.reply import Reply, ending_of
 from pytest_aigate.records.results import Trial
 from pytest_aigate.releases.base import Answer
@@ -28,7 +28,6 @@ from pytest_aigate.runner.simulator.samples import sample_for
 from pytest_aigate.runner.whole_conversation import whole_conversation
 from pytest_aigate.util.text import digest
 
-_BARE_PASS = vars(CheckResult.model_construct(outcome="passed"))
 _SAID: Any = {
     **dict.fromkeys(("output", "structured_output", "refused", "tool_calls"), True),
     "evidence": {"__all__": {"id", "text"}},
@@ -60,24 +59,20 @@ class Scorer:
             if any(check.check not in self._waived for check in trial.checks):
                 return trial
         whole = whole_conversation(answer.replies) if answer.error is None else None
-        checks = answer.stored_checks
-        trial = Trial(
-            replies=answer.replies,
-            error=answer.error,
-            traceback=answer.traceback,
-            first_attempt_failed=answer.first_attempt_failed,
+        is_stored = answer.stored_checks is not None
+        trial = _trial_of(
+            answer,
             latency_ms=whole.latency_ms if whole else answer.timeout_ms,
             cost=whole.usage.cost if whole and whole.usage else None,
             tokens=whole.usage.tokens if whole and whole.usage else None,
-            checks=await self._check(answer, draw, in_full)
-            if checks is None
-            else self._stored(answer, draw),
-            masked=checks is not None,
-            observations=answer.observations,
+            checks=self._stored(answer, draw)
+            if is_stored
+            else await self._check(answer, draw, in_full),
+            masked=is_stored,
         )
         if self._case.user:
             trial.checks = without_a_lone_pass(trial.checks)
-        if self._may_need_review or any(each.outcome == "undecided" for each in trial.checks):
+        if self._may_need_review or "undecided" in [each.outcome for each in trial.checks]:
             trial.digest = digest([reply.model_dump(include=_SAID) for reply in trial.replies])
         return trial
 
@@ -99,15 +94,8 @@ class Scorer:
             if check.hard or check.evaluator.can_fail_hard(check.expected, self._case.risk):
                 evaluate = self._judge if check.judged else self._evaluate
                 found.append(await evaluate(task))
-        return Trial(
-            replies=answer.replies,
-            error=answer.error,
-            traceback=answer.traceback,
-            first_attempt_failed=answer.first_attempt_failed,
-            latency_ms=answer.timeout_ms,
-            checks=[each for each in found if each.hard],
-            observations=answer.observations,
-        )
+        hard = [each for each in found if each.hard]
+        return _trial_of(answer, latency_ms=answer.timeout_ms, checks=hard)
 
     def _stored(self, answer: Answer, draw: int) -> list[CheckResult]:
         stored = {(each.check, each.turn): each for each in answer.stored_checks or ()}
@@ -221,12 +209,12 @@ class Scorer:
                 shown = sample_for(check.evaluator, last, case.user, replies) if case.user else last
                 yield Task(check, None, _with_all_said(shown, replies, check))
 
-    async def _evaluate(self, task: Task) -> CheckResult:
+    def _evaluate(self, task: Task) -> Awaitable[CheckResult]:
         evaluator = task.check.evaluator
         evaluate: Callable[[], Any] = partial(evaluator.evaluate, task.check.expected, task.sample)
         if _may_block(type(evaluator).evaluate):
             evaluate = partial(self._off_the_loop, evaluate)
-        return await self._guarded(task, evaluate)
+        return self._guarded(task, evaluate)
 
     async def _judge(self, task: Task) -> CheckResult:
         def with_draw(draw: int) -> Awaitable[CheckResult]:
@@ -248,6 +236,17 @@ class Scorer:
         result, is_final = await guarded_result(task.check, evaluate)
         self.errors_are_final |= is_final
         return _labelled(result, task)
+
+
+def _trial_of(answer: Answer, **scored: Any) -> Trial:
+    return Trial(
+        replies=answer.replies,
+        error=answer.error,
+        traceback=answer.traceback,
+        first_attempt_failed=answer.first_attempt_failed,
+        observations=answer.observations,
+        **scored,
+    )
 
 
 def _of_a_failed_trial(results: list[CheckResult], replies: int, turns: int) -> list[CheckResult]:
@@ -311,7 +310,7 @@ def _bare_pass(check: str, turn: int | None, score: float) -> CheckResult:
 
 def _labelled(result: CheckResult, task: Task) -> CheckResult:
     evaluator, failed = task.check.evaluator, result.outcome == "failed"
-    if vars(result) == _BARE_PASS and not evaluator.compares:
+    if vars(result) == vars(BARE_PASS) and not evaluator.compares:
         return _bare_pass(evaluator.key, task.turn, evaluator.scale[1])
     update: dict[str, Any] = {"check": evaluator.key}
     if task.turn is not None:

@@ -17,7 +17,7 @@ from pytest_aigate.checks.patterns import Pattern
 from pytest_aigate.checks.rules.json_values import leaves
 from pytest_aigate.checks.rules.shorthand import short_for
 from pytest_aigate.checks.rules.visible_text import may_hold_markdown, without_markdown
-from pytest_aigate.records.check_result import CheckResult
+from pytest_aigate.records.check_result import BARE_PASS, CheckResult
 from pytest_aigate.util.models import Key, SomeTexts, Strict, as_list
 from pytest_aigate.util.text import clip, encodable, quoted
 from pytest_aigate.util.words import with_plain_signs, without_optional_spaces
@@ -102,7 +102,7 @@ class TextCheck(Evaluator[Any]):
                 return CheckResult.of(f"extract found no match for {pattern}")
             text, remark = found[-1], f"; extracted {quoted(clip(found[-1], 200))}"
         if (problem := self._find_problem(expected, text, ignore_case)) is None:
-            return CheckResult.of(None)
+            return BARE_PASS
         items = numbered(expected) if self._asks_for_each and len(expected) > 1 else {}
         assertions = {
             name: self._find_problem([item], text, ignore_case) is None
