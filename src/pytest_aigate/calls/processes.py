@@ -3,9 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, NamedTuple, cast
 
 from pydantic import BeforeValidator, Field
 
@@ -30,8 +29,7 @@ class OutputTooLarge(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(NamedTuple):
     status: int
     stdout: str
     stderr: str

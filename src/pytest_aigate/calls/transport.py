@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_aigate.calls.files.attachment import Attachment
 from pytest_aigate.calls.http_errors import CONNECT_TIMEOUT_S
@@ -26,8 +26,7 @@ class HttpRequest:
     """The files whose data replaces their markers in the body."""
 
 
-@dataclass(frozen=True, slots=True)
-class HttpResponse:
+class HttpResponse(NamedTuple):
     status: int
     headers: Mapping[str, str]
     """By lower-case name."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pytest_aigate.gate import statistics as stats
 from pytest_aigate.gate.betting import is_real
@@ -35,8 +36,7 @@ class Finding:
     """The limit is passed, but by no more than noise explains."""
 
 
-@dataclass(frozen=True)
-class RuleEvidence:
+class RuleEvidence(NamedTuple):
     measures: Measures
     alpha: float
     no_case_is_flaky: bool

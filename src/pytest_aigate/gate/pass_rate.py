@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from pytest_aigate.gate.betting import is_real
 from pytest_aigate.gate.families import by_family, standard_error
@@ -21,8 +21,7 @@ _PAIRS_FOR_A_CLEAN_SWEEP = 3
 Counted = Sequence[tuple[CaseInfo, PairCounts]]
 
 
-@dataclass(frozen=True)
-class Drop:
+class Drop(NamedTuple):
     """The mean fall of a slice's cases, with its standard error."""
 
     value: float

@@ -1,8 +1,8 @@
 """What a judge left open in a case, and the case once that is ruled on."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from pytest_aigate.records.case_info import CaseInfo
 from pytest_aigate.records.check_result import CheckResult
@@ -17,8 +17,7 @@ from pytest_aigate.util.text import digest
 _WINNERS = {"accept": "tie", "reject": "baseline", "prefer": "candidate"}
 
 
-@dataclass(frozen=True, slots=True)
-class ReviewQuestion:
+class ReviewQuestion(NamedTuple):
     """A check on one answer, or a comparison of two, that a person could rule on."""
 
     info: CaseInfo

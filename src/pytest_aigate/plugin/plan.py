@@ -8,11 +8,10 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_aigate.cases.case import Case
 from pytest_aigate.cases.lock import dataset_hash
@@ -66,8 +65,7 @@ def require_each_once(typed: Sequence[object]) -> None:
             )
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     given: Mapping[str, Any]
     """The options that were given, by name, without the `aigate_` prefix."""
     shard: tuple[int, int] | None

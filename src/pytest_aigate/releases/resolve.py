@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -28,8 +27,7 @@ from pytest_aigate.util.validation import Flaw, flaws
 _LOOPBACK_PORT = re.compile(r"(?<=127\.0\.0\.1|localhost):\d+|(?<=\[::1\]):\d+")
 
 
-@dataclass(frozen=True)
-class NamedRelease:
+class NamedRelease(NamedTuple):
     name: str
     release: Release[Any]
     from_fixture: bool = False

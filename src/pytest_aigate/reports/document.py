@@ -8,8 +8,7 @@ shortens it to the room that it has.
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 
 class Link(str):
@@ -26,8 +25,7 @@ class Link(str):
         return link
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(NamedTuple):
     """A paragraph. One with no text is left out."""
 
     text: str | None
@@ -41,8 +39,7 @@ class Note:
     """The ids of the cases that it is about. The first few are named."""
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(NamedTuple):
     """A list. A terminal runs one that has a label together, as one paragraph."""
 
     notes: Sequence[Note]
@@ -53,8 +50,7 @@ class Notes:
     """For "and 3 more notes"."""
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(NamedTuple):
     """A list of short items, such as files, of which the first few are shown."""
 
     label: str
@@ -68,8 +64,7 @@ class Names:
         return self.names[:most], f" and {rest:,} more" if rest else ""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """The first column names the rows. A table with no rows is left out."""
 
     header: Sequence[str]
@@ -90,24 +85,21 @@ class Table:
         return [False, *(heading not in self.text_columns for heading in self.header[1:])]
 
 
-@dataclass(frozen=True)
-class CaseEntry:
+class CaseEntry(NamedTuple):
     id: str
     state: str
     evidence: Sequence[str]
     place: str
 
 
-@dataclass(frozen=True)
-class Cases:
+class Cases(NamedTuple):
     """Cases under a heading, each with what happened in it."""
 
     heading: str
     cases: Sequence[CaseEntry]
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(NamedTuple):
     lines: Sequence[str]
     """Each starts with `- ` or `+ `."""
 
@@ -115,8 +107,7 @@ class Diff:
 Block: TypeAlias = Note | Notes | Names | Table | Cases | Diff
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     """One with nothing to show is left out. A terminal shows neither its title nor its lead."""
 
     title: str
@@ -126,8 +117,7 @@ class Section:
     """Folded in Markdown, and left out of a terminal."""
 
 
-@dataclass(frozen=True)
-class Document:
+class Document(NamedTuple):
     title: str
     conclusion: str
     """What the reader must know, even if they read nothing else."""

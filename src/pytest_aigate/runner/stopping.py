@@ -6,7 +6,7 @@ The rule is a generator with no I/O, so the simulation and the tests run the ver
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from pytest_aigate.records.confirmation import (
     AGREEMENTS_IN_A_BREAK,
@@ -58,8 +58,7 @@ class Design:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """Pairs that run at once."""
 
     stage: Stage

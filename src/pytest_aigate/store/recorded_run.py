@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -47,8 +47,7 @@ _NO_STORED_REPORT = (
 )
 
 
-@dataclass(frozen=True)
-class RecordedRun:
+class RecordedRun(NamedTuple):
     report: Report
     """Masked, but with users' text. A run that has not ended has no verdict in it."""
     end: RunEnd | None
@@ -114,8 +113,7 @@ def _measured(journal: Path, end: RunEnd | None) -> Report:
     return report
 
 
-@dataclass(frozen=True)
-class Trace:
+class Trace(NamedTuple):
     run_id: str
     info: CaseInfo
     releases: dict[Side, str]

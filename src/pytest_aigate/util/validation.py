@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -27,8 +26,7 @@ _WORDING = {
 }
 
 
-@dataclass(frozen=True)
-class Flaw:
+class Flaw(NamedTuple):
     path: KeyPath
     message: str
     names_its_key: bool = False

@@ -5,10 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_aigate.gate.formatting import percent
 from pytest_aigate.records.case_info import ALL
@@ -22,8 +22,7 @@ from pytest_aigate.util.text import counted
 RUNS_TO_LOOK_AT = 300
 
 
-@dataclass(frozen=True)
-class PassRate:
+class PassRate(NamedTuple):
     """One slice in one run. What the journal of an earlier version does not say is None."""
 
     run_id: str
