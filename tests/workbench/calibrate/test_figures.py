@@ -31,31 +31,31 @@ def test_kappa_of_hout_duncan_and_sobel(calibrate):
     table = [[7, 7, 2, 3], [2, 8, 3, 7], [1, 5, 4, 9], [2, 8, 9, 14]]
     cells = [(i + 1, j + 1, n) for i, row in enumerate(table) for j, n in enumerate(row)]
     found = calibrate([(human, judge) for human, judge, n in cells for _ in range(n)])
-    figures = [found[name] for name in ("n", "kappa", "linear_kappa", "weighted_kappa")]
-    assert figures == pytest.approx([91, 0.1293, 0.2374, 0.3320], abs=5e-5)
+    figures = [found[name] for name in ("n", "kappa", "weighted_kappa")]
+    assert figures == pytest.approx([91, 0.1293, 0.3320], abs=5e-5)
 
 
 def test_alpha_of_krippendorff(calibrate):
     raters = ["123321412...", "1233224125.3", ".3332342251.", "12332441251."]
     items = [[None if each == "." else int(each) for each in i] for i in zip(*raters, strict=True)]
     found = calibrate([(labels, 3) for labels in items])
-    expected = {"nominal": 0.7434, "ordinal": 0.8154, "interval": 0.8491}
-    assert found["human_alphas"] == pytest.approx(expected, abs=5e-5)
-    assert found["human_alpha"] == found["human_alphas"]["interval"]
+    assert found["human_alpha"] == pytest.approx(0.8491, abs=5e-5)
+    labels = [list(filter(None, each)) for each in items]
+    assert alpha(labels, "preference") == pytest.approx(0.7434, abs=5e-5)
     assert not any("raters themselves" in note for note in found["notes"])
 
 
 @given(st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1))
 def test_agreement_is_at_most_one_and_ignores_who_is_first(pairs):
     swapped = [(b, a) for a, b in pairs]
-    for figure in (kappa, *(lambda p, level=each: alpha(p, level) for each in LEVELS)):
+    for figure in (kappa, *(lambda p, kind=each: alpha(p, kind) for each in KINDS)):
         if (value := figure(pairs)) is not None:
             assert value == pytest.approx(figure(swapped))
             assert value <= 1
             assert (value == 1) == (pairs == swapped)
 
 
-LEVELS = ("nominal", "ordinal", "interval")
+KINDS = ("score", "pass_fail")
 
 
 @pytest.mark.parametrize(

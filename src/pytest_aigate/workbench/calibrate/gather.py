@@ -23,7 +23,7 @@ from pytest_aigate.workbench.calibrate.labels import (
     read_batch,
     read_label,
 )
-from pytest_aigate.workbench.calibrate.measure import human_alphas, low_agreement
+from pytest_aigate.workbench.calibrate.measure import alpha, low_agreement
 from pytest_aigate.workbench.calibrate.rows import refuse
 
 LEAST_KNOWN_RIGHT = 0.85
@@ -88,7 +88,7 @@ def gather(
         out.parent.mkdir(parents=True, exist_ok=True)
         write_whole(out, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
     items = [[each.label for each in ratings if each] for ratings in votes.values()]
-    *_, human_alpha = human_alphas(items, batch.kind).values()
+    human_alpha = alpha(items, batch.kind)
     notes = low_agreement(human_alpha)
     if len(sheets) < len(batch.raters):
         notes.append(f"Read {len(sheets)} of the {counted(len(batch.raters), 'sheet')} exported.")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import fmean, pvariance
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import Field, JsonValue
 
@@ -27,7 +27,6 @@ from pytest_aigate.workbench.calibrate.labels import FORMS, Kind, Label, consens
 from pytest_aigate.workbench.calibrate.rows import LabelledRow, refuse
 
 T = TypeVar("T", bound=Hashable)
-Level = Literal["nominal", "ordinal", "interval"]
 
 _DRAWS = 2000
 
@@ -39,7 +38,6 @@ LEAST_OF_EACH_CLASS = 10
 _WORST = 10
 _TOLERANCE = 1e-9
 _POSITIONS = {"fail": 0.0, "pass": 1.0, "A": 0.0, "tie": 0.5, "B": 1.0, "undecided": 0.5}
-_LEVELS: tuple[Level, ...] = ("nominal", "ordinal", "interval")
 
 
 def kappa(
@@ -74,16 +72,13 @@ def kappa_interval(pairs: Sequence[tuple[T, T]]) -> tuple[float, float] | None:
     return min(low, estimate), max(high, estimate)
 
 
-def alpha(items: Sequence[Sequence[Any]], level: Level) -> float | None:
-    """Krippendorff's alpha. Each item is a list of its labels, and needs two to count."""
+def alpha(items: Sequence[Sequence[Any]], kind: Kind) -> float | None:
+    """Krippendorff's alpha: the interval one for scores, and otherwise the nominal one.
+
+    Each item is a list of its labels, and needs two to count.
+    """
     items = [labels for labels in items if len(labels) > 1]
-    if level == "ordinal":  # the interval formula, on mid-ranks
-        counts = Counter(label for labels in items for label in labels)
-        ranks, below = {}, 0
-        for label in sorted(counts):
-            ranks[label], below = below + counts[label] / 2, below + counts[label]
-        items = [[ranks[label] for label in labels] for labels in items]
-    spread = _differing_pairs if level == "nominal" else _squared_differences
+    spread = _squared_differences if kind == "score" else _differing_pairs
     everything = [label for labels in items for label in labels]
     if len(set(everything)) < 2:
         return None
@@ -138,12 +133,10 @@ class Figures(Record):
     """How many rows people passed and failed, or preferred A and B in."""
     weighted_kappa: float | None
     """Kappa with quadratic weights."""
-    linear_kappa: float | None
     pearson: float | None
     spearman: float | None
     kendall: float | None
     human_alpha: float | None
-    human_alphas: dict[Level, float | None]
     false_pass_rate: float | None
     """Of the answers that people failed, the share that the judge passed."""
     false_fail_rate: float | None
@@ -269,12 +262,7 @@ def measure(
         if (truth := consensus(row.human)) is not None
     ]
     pairs = [(truth, verdict) for _, truth, verdict in settled]
-
-    def apart(one: Label, other: Label) -> float:
-        return abs(scale.position(one) - scale.position(other))
-
     means = [fmean(map(scale.position, row.human)) for row, _ in judged]
-    alphas = human_alphas([row.human for row in labelled], scale.kind)
     right = [
         fmean(each is not None and scale.category(each) == truth for each in row.judge or ())
         for row, truth, _ in settled
@@ -287,10 +275,8 @@ def measure(
         kappa=kappa(pairs),
         kappa_interval=kappa_interval(pairs),
         classes=_classes([row for row, _, _ in settled], scale),
-        weighted_kappa=kappa(pairs, lambda a, b: apart(a, b) ** 2),
-        linear_kappa=kappa(pairs, apart),
-        human_alpha=alphas["interval" if scale.kind == "score" else "nominal"],
-        human_alphas=alphas,
+        weighted_kappa=kappa(pairs, lambda a, b: (scale.position(a) - scale.position(b)) ** 2),
+        human_alpha=alpha([row.human for row in labelled], scale.kind),
         dimensions=_of_dimensions(labelled),
         **correlations(means, [scale.position(verdict) for _, verdict in judged]),
         **_mistakes(judged, scale),
@@ -327,10 +313,6 @@ def _classes(rows: Sequence[LabelledRow], scale: _Scale) -> dict[str, int]:
         scale = replace(scale, pass_mark=(min(truths) + max(truths)) / 2)
     passes = Counter(map(scale.passes, truths, rows))
     return {"pass": passes[True], "fail": passes[False]}
-
-
-def human_alphas(items: Sequence[Sequence[Label]], kind: Kind) -> dict[Level, float | None]:
-    return {level: alpha(items, level) for level in (_LEVELS if kind == "score" else _LEVELS[:1])}
 
 
 def _mistakes(

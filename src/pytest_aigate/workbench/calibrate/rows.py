@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,11 +11,13 @@ from typing import Any
 
 from pytest_aigate.checks.judge.rubrics import SCORES
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.files import read_text
+from pytest_aigate.util.models import as_list
 from pytest_aigate.util.text import as_text, counted, listed
 from pytest_aigate.workbench import spreadsheets
 from pytest_aigate.workbench.calibrate.labels import Label, plain, read_label
 from pytest_aigate.workbench.reading.cells import structure
+from pytest_aigate.workbench.reading.decoding import utf_8_only
+from pytest_aigate.workbench.reading.documents import read_documents
 from pytest_aigate.workbench.reading.names import assigned, names_of, plain_name
 
 _NAMES = {
@@ -66,7 +67,7 @@ def read_rows(path: Path) -> list[LabelledRow]:
     rows: dict[str, LabelledRow] = {}
     problems = []
     is_table = path.suffix.lower() in spreadsheets.SUFFIXES
-    for line, written in _table_records(path) if is_table else _json_records(path):
+    for line, written in _records(path):
         place = f"{path}:{line}"
         try:
             row = _row(_by_column(written), place, str(line))
@@ -98,28 +99,17 @@ def refuse(found: Iterable[str]) -> None:
         raise ConfigError(*problems)
 
 
-def _table_records(path: Path) -> Iterator[tuple[int, object]]:
-    known = [*chain(*_NAMES.values()), "human_1", "rater_1"]
-    for row in spreadsheets.read_table(path, known).rows:
-        cells = row.cells.items()  # a cell may hold JSON where a list or a mapping is meant
-        yield row.line, {k: v if plain_name(k) in _TEXTS else structure(v) for k, v in cells}
-
-
-def _json_records(path: Path) -> Iterator[tuple[int, object]]:
-    text = read_text(path)
-    decoder, space = json.JSONDecoder(), re.compile(r"\s*")
-    line, position = 1, 0
-    while (start := space.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", position, start)
-        try:
-            value, position = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            why = getattr(error, "msg", "too large or too deep")
-            fix = "write one JSON object on each line, or name a table .csv or .xlsx"
-            raise ConfigError(f"{path}:{line}: not JSON ({why}); {fix}") from None
-        # The rows of one array are numbered as if each had a line.
-        yield from enumerate(value if isinstance(value, list) else [value], line)
-        line += text.count("\n", start, position)
+def _records(path: Path) -> Iterator[tuple[int, object]]:
+    """Each row after its line. The rows of one array are numbered as if each had a line."""
+    if path.suffix.lower() in spreadsheets.SUFFIXES:
+        known = [*chain(*_NAMES.values()), "human_1", "rater_1"]
+        for row in spreadsheets.read_table(path, known).rows:
+            cells = row.cells.items()  # a cell may hold JSON where a list or a mapping is meant
+            yield row.line, {k: v if plain_name(k) in _TEXTS else structure(v) for k, v in cells}
+        return
+    for document in read_documents(path, utf_8_only()):
+        line = document.place.rpartition(":")[2]
+        yield from enumerate(as_list(document.value), int(line) if line.isdecimal() else 1)
 
 
 def _by_column(written: object) -> dict[str, Any]:
