@@ -194,15 +194,23 @@ class Tables(Strict):
     """gate.toml with the profile applied, without the tables that evaluators add."""
 
     run: RunSettings = Field(default_factory=RunSettings)
+    """What to run, and how often."""
     releases: dict[str, dict[str, Any]] = {}
     gate: dict[str, Any] = {}
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    """Limits that stop the run."""
     report: ReportSettings = Field(default_factory=ReportSettings)
+    """What the reports show."""
     reuse: ReuseSettings | None = None
+    """Keep the model's replies, and pay only for the cases that a change touches."""
     history: HistorySettings = Field(default_factory=HistorySettings)
+    """Where past runs are kept."""
     datasets: dict[Annotated[str, AfterValidator(_file_safe)], DatasetSettings] = {}
+    """Datasets that are fetched or hidden, by id."""
     prices: dict[str, Price] = {}
+    """What each model costs, by its name."""
     waivers: list[Waiver] = []
+    """Known faults, each listed in every report until its date."""
 
 
 @dataclass(frozen=True)

@@ -220,17 +220,6 @@ def _tables(
         releases.append(settings | {"title": name, "properties": properties} | whole)
     tables["releases"] = _by_name({"anyOf": releases}, "The releases that can be gated, by name.")
     tables["gate"] = _ref("gate") | {"description": "The rules over all cases, and over slices."}
-    for name, description in (
-        ("run", "What to run, and how often."),
-        ("budget", "Limits that stop the run."),
-        ("report", "What the reports show."),
-        ("history", "Where past runs are kept."),
-        ("reuse", "Keep the model's replies, and pay only for the cases that a change touches."),
-        ("datasets", "Datasets that are fetched or hidden, by id."),
-        ("prices", "What each model costs, by its name."),
-        ("waivers", "Known faults, each listed in every report until its date."),
-    ):
-        tables[name] = {"description": description} | tables[name]
     return tables, definitions
 
 
