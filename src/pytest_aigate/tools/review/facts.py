@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from pytest_aigate.checks.judge.question import transcript
 from pytest_aigate.privacy.filter import Privacy
 from pytest_aigate.records.files import paths_of
 from pytest_aigate.records.reply import user_messages
@@ -64,18 +65,9 @@ def _sampled_texts(item: SampledAnswer) -> Iterator[tuple[str, str]]:
 def _input(result: CaseResult, turn: int | None) -> str:
     if result.user:
         return f"A simulated user with the goal: {as_text(result.user.get('goal', ''))}"
-    if not isinstance(result.input, list):
-        return as_text(result.input)
-    if "turns" in result.expected:
+    if isinstance(result.input, list) and "turns" in result.expected:
         return _turns(map(as_text, result.input), turn)
-    return "\n".join(map(_chat_message, result.input))
-
-
-def _chat_message(message: object) -> str:
-    match message:
-        case {"role": str(role), "content": content, **rest} if not rest:
-            return f"{role}: {as_text(content)}"
-    return as_text(message)
+    return transcript(result.input)
 
 
 def _evidence(trial: Trial) -> str:
