@@ -28,10 +28,11 @@ def accept(
     """Accepts all of these cases and rules, or raises ConfigError and accepts none."""
     found: list[_Covered] = []
     problems: list[str] = []
-    asked = [(_of_case, name) for name in names] + [(_of_rule, rule) for rule in rules]
-    for covered, name in dict.fromkeys(asked):
+    cases = {case.id: case for case in report.cases}
+    of_cases = [_of_case(name, cases, report, project) for name in dict.fromkeys(names)]
+    for covered in (*of_cases, *(_of_rule(rule, report) for rule in dict.fromkeys(rules))):
         try:
-            found += covered(name, report, project)
+            found += covered  # a generator, which raises only now
         except ConfigError as error:
             problems += error.problems
     if problems:
@@ -47,9 +48,10 @@ def accept(
     return acceptances
 
 
-def _of_case(name: str, report: Report, project: Project) -> Iterator[_Covered]:
+def _of_case(
+    name: str, cases: dict[str, CaseReport], report: Report, project: Project
+) -> Iterator[_Covered]:
     """A case that was edited can have broken in its old form, in today's, or in both."""
-    cases = {case.id: case for case in report.cases}
     old_form = next((form for form in report.broken_old_forms if form.id == name), None)
     if old_form:
         yield {"case": name, "hash": old_form.hash, "covers": list(old_form.broken_assertions)}
@@ -78,7 +80,7 @@ def _why_outdated(case: CaseReport, project: Project) -> str | None:
     return None
 
 
-def _of_rule(name: str, report: Report, project: Project) -> Iterator[_Covered]:
+def _of_rule(name: str, report: Report) -> Iterator[_Covered]:
     blocking = [result for result in report.violations if result.blocks]
     named = [result for result in blocking if name in (result.label, result.rule)]
     if not named:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -111,10 +111,9 @@ class Questions:
             ranked = sorted(scores, key=lambda word: (-scores[word], -len(word)))
             distinct = (w for i, w in enumerate(ranked) if stems([w])[0] not in stems(ranked[:i]))
             best = set(islice(distinct, _WORDS_IN_A_NAME))
-            name = base = "-".join(word[:20] for word in own if word in best) or "other"
-            for number in range(2, len(names) + 3):
-                name = f"{base}-{number}" if name in names else name
-            names[name] = None
+            base = "-".join(word[:20] for word in own if word in best) or "other"
+            numbered = chain([base], (f"{base}-{number}" for number in range(2, len(names) + 2)))
+            names[next(name for name in numbered if name not in names)] = None
         return list(names)
 
     def spread(self, count: int, among: Sequence[int]) -> list[int]:
