@@ -11,7 +11,6 @@ from typing import Any
 
 from pytest_aigate.checks.judge.rubrics import SCORES
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.models import as_list
 from pytest_aigate.util.text import as_text, counted, listed
 from pytest_aigate.workbench import spreadsheets
 from pytest_aigate.workbench.calibrate.labels import Label, plain, read_label
@@ -109,7 +108,8 @@ def _records(path: Path) -> Iterator[tuple[int, object]]:
         return
     for document in read_documents(path, utf_8_only()):
         line = document.place.rpartition(":")[2]
-        yield from enumerate(as_list(document.value), int(line) if line.isdecimal() else 1)
+        rows = document.value if isinstance(document.value, list) else [document.value]
+        yield from enumerate(rows, int(line) if line.isdecimal() else 1)
 
 
 def _by_column(written: object) -> dict[str, Any]:
