@@ -278,6 +278,7 @@ class Run:
 
     def wait_for(self, case_id: str) -> FinishedCase | None:
         """Meanwhile, journal every case that ends. None if this one has no new result."""
+        self._give_way()
         while case_id in self._running or not self._done.empty():
             if case_id in self._running and self._running[case_id].done():
                 self._journal_case(case_id, or_raise=True)
@@ -314,9 +315,16 @@ class Run:
         self._journal_stop()
 
     def _next_done(self) -> str:
-        if self._done.empty():
-            self.calls.hold_back(is_held=False)
-        return self._done.get()
+        if not self._done.empty():
+            return self._done.get()
+        self.calls.hold_back(is_held=False)
+        case_id = self._done.get()
+        self._give_way()
+        return case_id
+
+    def _give_way(self) -> None:
+        if len(self._running) > self._done.qsize():
+            self.calls.wait_while_busy()
 
     def _journal_case(self, case_id: str, *, or_raise: bool = False) -> None:
         future = self._running.get(case_id)

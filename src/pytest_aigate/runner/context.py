@@ -5,6 +5,9 @@ pytest, `aigate record`, `aigate calibrate` and the Python API all get theirs fr
 """
 
 import asyncio
+import math
+import threading
+import time
 from collections.abc import Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
@@ -25,6 +28,8 @@ T = TypeVar("T")
 
 _CLOSING_TIME_S = 5.0
 _GRACE_S = 0.25
+_IDLE_TURN_S = 0.0002
+_LONGEST_BUSY_S = 0.1
 _CASES_WAITING_FOR_SPANS = 2048
 
 
@@ -103,6 +108,25 @@ class RunContext:
             self._is_held = is_held
             pause = partial(self._pause.enter_context, self.caller.paused())
             self._loop.call_soon_threadsafe(pause if is_held else self._pause.close)
+
+    def wait_while_busy(self) -> None:
+        """Wait, though not for long, until a turn of the calls' loop finds next to nothing to do.
+
+        Two busy threads would pass the GIL back and forth at every read and write. That wastes
+        time, and adds to the latency of the calls in flight.
+        """
+        is_over = threading.Event()
+
+        def check(last_turn: float) -> None:
+            if is_over.is_set() or time.thread_time() - last_turn < _IDLE_TURN_S:
+                is_over.set()
+            else:
+                asyncio.get_running_loop().call_soon(check, time.thread_time())
+
+        if self._loop:
+            self._loop.call_soon_threadsafe(check, -math.inf)
+            is_over.wait(_LONGEST_BUSY_S)
+            is_over.set()
 
     def confirm_record(self) -> None:
         """Another process has journalled a record of spending. Any thread may call it."""
