@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import random
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -141,6 +141,7 @@ class CaseRun:
         self._design = old_form.design if old_form else runner.design(case)
         self._given = dict(old_form.answers) if old_form else {}
         self.answers: Answers = {}
+        self._input_hash = input_hash(case)
         self._caller, self._needed_figures = runner.resources.caller, runner.needed_figures
         self._fail_fast = runner.resources.settings.run.fail_fast and not old_form
         self._scorer = Scorer(case, waived, runner.resources, spend)
@@ -157,12 +158,13 @@ class CaseRun:
         self._conduct_after: tuple[int, Conduct | None] = 0, None
         self._kept, self._reruns = 0, Reruns()
         self._received_at: dict[tuple[Side, int], float | None] = {}
-        self._errors = Counter[tuple[Side, int]]()
+        self._errors: dict[tuple[Side, int], int] = defaultdict(int)
         """Running a dropped pair again must not take its errors out of the error rate."""
 
     async def finish(self, least_pairs: int = 1) -> CaseResult:
         case = self._case
-        self._design = replace(self._design, repetitions=max(self._design.repetitions, least_pairs))
+        if least_pairs > self._design.repetitions:
+            self._design = replace(self._design, repetitions=least_pairs)
         missing = self._unrecorded() or await self._follow(steps(self._design, self._tracks))
         if missing and self._is_new and not self._design.baseline_runs:
             missing = await self._without_the_baseline(missing)
@@ -174,7 +176,7 @@ class CaseRun:
             expected["turns"] = [dict(turn.expect.content()) for turn in case.turns]
         result = CaseResult(
             id=case.id,
-            input_hash=input_hash(case),
+            input_hash=self._input_hash,
             expect_hash=expect_hash(case),
             description=case.description,
             input=case.input,
@@ -281,7 +283,7 @@ class CaseRun:
     def _conduct(self) -> Conduct | None:
         """Each step adds pairs, so it is counted again only after one."""
         if self._conduct_after[0] != len(self._pairs):
-            conduct = self._runner.conducts.of(self._case, input_hash(self._case), self._pairs)
+            conduct = self._runner.conducts.of(self._case, self._input_hash, self._pairs)
             self._conduct_after = len(self._pairs), conduct
         return self._conduct_after[1]
 
