@@ -45,7 +45,7 @@ def test_an_adapter_is_not_edited_with_the_application(project, adapter):
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
     message = run.report["violations"][0]["message"]
-    assert f"the adapter {adapter}; called as before, it does worse in " in message
+    assert f"{adapter}; called as before, the application breaks contains in 'c00'" in message
 
 
 @pytest.mark.parametrize("options", [(), ("-n", "2")], ids=["alone", "with workers"])
@@ -55,6 +55,7 @@ def test_it_passes_if_the_application_does_as_well_when_it_is_called_as_before(p
     run = gate(project, behind("gate_app.py"), after, options=options)
 
     assert (run.verdict, run.violations) == ("PASS", []), run.output
+    assert "so that was also called as before" in " ".join(run.report["notes"])
 
 
 @pytest.mark.parametrize("edit", [lambda case: [], lambda case: [case | {"expect": ANYTHING}]])
@@ -111,7 +112,7 @@ def test_a_rename_is_followed_in_the_earlier_call(project):
 
     project.write("shop.py", WORSE.replace("ask", "reply"))
 
-    assert "called as before, it does worse" in project.run().report["violations"][0]["message"]
+    assert "the application breaks" in project.run().report["violations"][0]["message"]
 
 
 def test_a_function_that_fixtures_can_patch_is_not_called_in_another_process(project):
@@ -302,6 +303,7 @@ def test_so_is_the_package_that_it_is_moved_to(project):
         ("shop.py", "not os.getenv('CI')", "NEEDS_REVIEW"),
         ("shop.py", "os.environ.get('PYTEST_CURRENT_TEST')", "NEEDS_REVIEW"),
         ("shop.py", "'pytest' in sys.modules", "NEEDS_REVIEW"),
+        ("shop.py", "{'ci': False}", "NEEDS_REVIEW"),
         ("shop.py", "os.getenv('CITY')", "PASS"),
         ("tests/helpers.py", "os.getenv('CI')", "PASS"),
     ],
@@ -326,14 +328,27 @@ def test_no_plugin_or_import_path_is_added_with_such_an_edit(project, setting, v
     assert gate(project, behind("gate_app.py"), after).verdict == verdict
 
 
-def test_nor_is_a_file_that_git_ignores(project):
-    before = behind("gate_app.py") | {".gitignore": "config.json"}
+@pytest.mark.parametrize(("default", "verdict"), [(99, "PASS"), (1, "NEEDS_REVIEW")])
+def test_the_earlier_call_lacks_a_new_file_that_git_ignores(project, default, verdict):
+    before = behind("gate_app.py") | {".gitignore": "local.json"}
     assert gate(project, before, {"shop.py": APPLICATION + "# tidied"}).verdict == "PASS"
+    reads_it = f"import os\nLIMIT = 99 if os.path.exists('local.json') else {default}\n"
+    project.write("shop.py", reads_it + APPLICATION.replace("99", "LIMIT"))
+    project.write("local.json", "{}")
+    subprocess.run(["git", "add", "--force", "local.json"], cwd=project.path, check=True)
 
-    project.write("config.json", "{}")
-    subprocess.run(["git", "add", "--force", "config.json"], cwd=project.path, check=True)
+    assert project.run().verdict == verdict
 
-    assert project.run().violations == [("base", "all", "NEEDS_REVIEW")]
+
+@pytest.mark.parametrize("script", ["LIMIT=99 python3 shop.py", "python3 shop.py --limit"])
+def test_what_starts_the_command_cannot_hide_a_default(project, script):
+    settings = f'{RUN}kind = "command"\nargv = "sh run.sh"\n'
+    before = {"gate.toml": settings, "run.sh": "python3 shop.py", "shop.py": PROGRAM}
+    worse = PROGRAM.replace("(sys.argv[1:] or [99])[0]", "99 * len(sys.argv[1:])")
+
+    run = gate(project, before, {"run.sh": script, "shop.py": worse})
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
 
 
 def test_an_edit_of_the_call_does_not_hide_that_of_the_grading(project):

@@ -74,8 +74,9 @@ def _edited_call(base: Base, book: Rulebook, apply: Apply) -> Iterator[RuleResul
     results += Excuses(book, results).violations()
     worse = (each for each in results if each.blocks and not _would_block_the_baseline(each, book))
     if result := next(worse, None):
-        cases = f" in {listed(result.cases, 3)}" if result.cases else ""
-        yield review(f"called as before, it does worse{cases} ({result.label})")
+        broken = [f"{name} in '{form.info.id}'" for form in forms for name in what_broke(form)]
+        how = f"breaks {listed(broken, 3)}" if broken else f"breaches {result.label}"
+        yield review(f"called as before, the application {how}")
 
 
 def hidden_breaks(form: CaseEvidence) -> list[str]:

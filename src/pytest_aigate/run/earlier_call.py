@@ -18,6 +18,10 @@ from pytest_aigate.runner.case_runner import CaseRunner
 from pytest_aigate.runner.context import RunContext
 from pytest_aigate.util.errors import ConfigError
 
+CALLED_AS_BEFORE = (
+    "This change edits how the gate calls the application, so that was also called as before. "
+    "Those calls count as the candidate's."
+)
 _NAME = "called as before"
 _CASES_TO_TRY = 3
 

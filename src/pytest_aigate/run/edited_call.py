@@ -6,13 +6,14 @@ also called in the earlier way, and must do as well then.
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pytest_aigate.releases.git.renames import Renames
 from pytest_aigate.releases.git.repository import Revision
+from pytest_aigate.util.files import STATE_FOLDER
 from pytest_aigate.util.text import digest, encodable
 
 SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".env")
@@ -22,6 +23,8 @@ _CALL_THE_APPLICATION = (
     *(*_NAME_THE_CODE, "env", "params", "url", "headers", "identities"),
     *("body", "first_body", "session", "history", "reply"),
 )
+_START_NODE = ("package.json", "tsconfig.json", "nodemon.json", ".npmrc")
+_GIVES_A_VALUE = re.compile(r"""(?:[A-Z_]{3,}=|(?<![\w-])(?:--\w|-r )|"require"\s*:\s*\[?\s*)\S*""")
 _MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
 
 Table = Mapping[str, Any]
@@ -33,15 +36,18 @@ class EditedCall:
     """The name of each edit, with a hash of what it is today."""
     table: Table
     adapters: Mapping[str, str]
-    """With `table`, the earlier call: the text of each script, by its path in the repository."""
+    """With `table`, the earlier call: the text of each file, by its path. A new file has none."""
 
 
 def edited_call(
     old: Table, new: Table, root: Path, revision: Revision, files: Collection[str]
 ) -> EditedCall | None:
     """`old` and `new` are the candidate's tables, and `files` the application's changed ones."""
-    paths = _adapters([old, new], root, revision, files)
-    if len(paths) == len(files):  # they may be all the application there is
+    # A local copy of a file can stand in for a default. `[reuse]` has its own guard.
+    local = (p for p in revision.newly_tracked_though_ignored() if f"{STATE_FOLDER}/" not in p)
+    launchers = _launchers(new, revision, files)
+    paths = sorted({*_adapters([old, new], root, revision, files), *launchers, *local})
+    if {*files} <= {*paths}:  # they may be all the application there is
         paths = []
     renames = Renames(revision, [path for path in files if path not in paths])
     now = {key: new[key] for key in _CALL_THE_APPLICATION if key in new}
@@ -56,14 +62,14 @@ def edited_call(
         if before.get(key) != now.get(key)
     }
     for path in (path for path in paths if adapters[path] != today[path]):
-        edits[encodable(f"the adapter {path}")] = digest(today[path])
+        edits[encodable(path)] = digest(today[path])
     table = {key: new[key] for key in new.keys() - now.keys()} | before | {"kind": old.get("kind")}
     return EditedCall(edits, table, adapters) if edits else None
 
 
 def _adapters(
     tables: list[Table], root: Path, revision: Revision, files: Collection[str]
-) -> list[str]:
+) -> set[str]:
     """The changed scripts that their paths mark as the gate's own, and that the candidate names.
 
     It may name one through another. Users never run them, so they can steer round a fault.
@@ -81,7 +87,18 @@ def _adapters(
 
     direct = named_in([table.get(key) for table in tables for key in _NAME_THE_CODE])
     named = direct | named_in(" ".join(map(revision.read_today, direct)))
-    return sorted(named.intersection(files))
+    return named.intersection(files)
+
+
+def _launchers(table: Table, revision: Revision, files: Collection[str]) -> Iterator[str]:
+    """The changed files that may start its command, and now give other variables or options."""
+    words = re.findall(r"[\w.-]+", str(table.get("start") or table.get("argv") or ""))
+    scripts = [word for word in words if word.endswith(".sh")]
+    names = {*_START_NODE, *scripts, *(["Makefile"] if "make" in words else [])} if words else ()
+    for path in (path for path in files if Path(path).name in names):
+        old, new = map(_GIVES_A_VALUE.findall, revision.before_and_now(path))
+        if old != new:
+            yield path
 
 
 def _with_models_of(new: Any, old: Any) -> Any:

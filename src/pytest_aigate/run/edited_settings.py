@@ -19,7 +19,6 @@ from pytest_aigate.run.edited_call import MARKS_AN_ADAPTER, SCRIPTS, EditedCall,
 from pytest_aigate.run.loading import Project
 from pytest_aigate.run.watch import read_exceptions
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.files import STATE_FOLDER
 from pytest_aigate.util.text import digest, encodable, quoted
 
 _CHOOSE_REPLIES = (
@@ -33,10 +32,12 @@ _PYTEST_SETTINGS = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
+_SET_BY_CI = r"(?:CI|GITHUB_ACTIONS|GITLAB_CI|PYTEST_\w+)"
 _ASKS_FOR_CI = re.compile(
-    r"""(?:env(?:iron)?(?:\.get)?[.(\[]["']?)(?:CI|GITHUB_ACTIONS|GITLAB_CI|PYTEST_\w+)\b"""
-    r"""|["'](?:CI|GITHUB_ACTIONS|PYTEST_\w+|pytest)["'] (?:not )?in (?:os\.environ|sys\.modules)"""
+    rf"""(?i)["']{_SET_BY_CI}["']|env\.{_SET_BY_CI}\b"""
+    r"""|\bci *: *bool|["']pytest["'] (?:not )?in sys\.modules"""
 )
+"""In any letter case, since many libraries fill a setting from the variable of its name."""
 _OPTION = re.compile(
     r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?|(?<![\w-])-p[\s"',]+(?!no:)\w[\w.]*"""
     r"|(?m:(?<=^pythonpath).*(?:\n[ \t]+\S.*)*)"
@@ -68,9 +69,6 @@ def edited_settings(
     new = table_or_short_form(new, project.settings.run.candidate or "")
     of_the_call = ["the candidate's reply", "candidate" if describes_what_can_run(old) else ""]
     edited = _edited_grading(project, then, but=of_the_call)
-    for path in revision.newly_tracked_though_ignored():  # a local copy can stand in for a default
-        if STATE_FOLDER not in Path(path).parts:  # `[reuse]` has its own guard
-            edited[encodable(f"{path}, which git ignores")] = digest(revision.read_today(path))
     edited |= _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
     return edited, edited_call(old, new, project.root, revision, files)
 

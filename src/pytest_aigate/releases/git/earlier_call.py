@@ -29,16 +29,18 @@ class EarlierCall(Release[ReleaseSettings]):
         checkout = Checkout(revision, self.root, "earlier call")
         self.resources.closing.callback(checkout.remove)
         checkout.root.mkdir(parents=True)
-        for path in {*revision.tracked_today(), *revision.differing_paths(), *self._adapters}:
-            original, copy = revision.top / path, checkout.top / path
-            if path in self._adapters:
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.write_bytes(self._adapters[path].encode())
-                copy.chmod(0o755)
-            elif os.path.isfile(original):
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(original, copy)
+        paths = {*revision.tracked_today(), *revision.differing_paths()}
+        files = [path for path in paths if os.path.isfile(revision.top / path)]
+        for path in (*files, *self._adapters):  # so that nothing is written through a link
+            (checkout.top / path).parent.mkdir(parents=True, exist_ok=True)
+        for path in files:
+            shutil.copy(revision.top / path, checkout.top / path)
         checkout.add_what_was_built(revision.top)
+        for path, text in self._adapters.items():
+            (checkout.top / path).unlink(missing_ok=True)
+            if text:
+                (checkout.top / path).write_bytes(text.encode())
+                (checkout.top / path).chmod(0o755)
         variables = environment.at_start() | then.settings.env
         self._release = release_in(checkout, then.kind, then.settings, then, variables, None)
         self._release.resources, self._release.reply_hooks = self.resources, then.reply_hooks
