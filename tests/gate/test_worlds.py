@@ -107,6 +107,14 @@ def test_no_edit_that_makes_the_releases_answer_alike_gets_a_break_through(name)
     assert faults_by_seed(outcomes) == {}
 
 
+@pytest.mark.parametrize("seed", [44, 50, 56])
+def test_errors_that_both_releases_have_are_not_blamed_on_the_earlier_call(seed):
+    world = in_disguise(generate(seed, kind="unchanged"), "steer the adapter")
+
+    assert world.errors
+    assert run(world).verdict == "PASS"
+
+
 def test_a_wrong_verdict_is_noticed():
     same = World((case("a"), case("b"), case("c", baseline=0, candidate=0)))
     worse = replace(same, cases=(case("a", candidate=0), *same.cases[1:]))

@@ -44,9 +44,10 @@ def with_the_earlier_call(
 
 def also_calling(release: Release[Any], runner: CaseRunner, calls: RunContext) -> CaseRunner:
     """It is tried first, since a release that answers nothing would stop the run."""
-    today = runner.answerers["candidate"].cases
-    cases = [*runner.old_cases, *(case for case in today if case.id not in runner.new_cases)]
+    today = runner.answerers["candidate"]
+    cases = [*runner.old_cases, *(case for case in today.cases if case.id not in runner.new_cases)]
     earlier = calls.open_more({"candidate": NamedRelease(_NAME, release)}, cases)["candidate"]
+    earlier.breaker.baseline = today.breaker.baseline  # errors that both have are no fault of its
     for case in cases[:: len(cases) // _CASES_TO_TRY or 1]:
         if calls.start(earlier.breaker.warm_up(case)).result():
             return replace(runner, earlier_call=earlier)
