@@ -107,6 +107,26 @@ def test_a_replaced_assertion_that_only_the_candidate_meets_is_an_intended_chang
     assert "Improved" not in run.output
 
 
+def test_a_gain_that_comes_from_an_edit_is_not_shown_as_an_improvement(repository):
+    edits = {"hours": expecting(contains="ten", not_contains="nine")}
+    answers = {"hours": "At ten, idiot"}
+
+    run = repository.main().change(answers, edits).gate()
+
+    said = " ".join(run.output.split())
+    assert blocking(run) == [("edited_case", "NEEDS_REVIEW")], run.output
+    assert "in percentage points. The baseline is graded on the edited " in said
+    assert "expectations of hours, so the gain there" in said
+
+
+def test_an_item_of_a_list_is_shown_as_one_and_stored_by_its_name(repository):
+    run = repository.main().change(FOURTEEN, {"returns": expecting(contains="Bye")}).gate()
+
+    assert "breaks its contains (item 1)" in " ".join(run.output.split())
+    assert "contains (1)" not in run.output
+    assert run.report["violations"][0]["covers"] == ["returns: contains (1)"]
+
+
 def test_the_same_replies_serve_both_forms(repository):
     repository.main().change(FOURTEEN, {"returns": expecting(contains=["14 days", "Bye"])})
     repository.gate("--aigate-repetitions=2")

@@ -96,6 +96,34 @@ def test_a_renamed_tool_has_to_be_forbidden_by_its_new_name(forbidden, verdict):
     assert gate(golden, old, new).verdict == verdict
 
 
+@pytest.mark.parametrize("pattern", ["refund", "ref*"])
+def test_a_stale_prohibition_names_first_the_case_that_now_calls_the_new_name(pattern):
+    golden = [*cases(1, tools=["pay"]), *cases(3, tools={"forbidden": [pattern]})[1:]]
+
+    async def new(call):
+        return await agent(*["pay"] * (call.input != "Question 1"))(call)
+
+    [finding] = gate(golden, agent("refund", only_in="Question 0"), new).report.violations
+
+    assert (finding.rule, finding.cases) == ("dropped_tool", ["c2", "c1"])
+    assert "the candidate calls where the old is forbidden: c2;" in finding.message
+    assert finding.detail == "refund → pay"
+
+
+def test_a_slip_is_not_blamed_for_a_finding_about_tools():
+    slips = iter(["Oops"])
+
+    async def new(call):
+        text = next(slips, "Fine") if call.input == "Question 0" else "Fine"
+        return await agent("send_email", text=text)(call)
+
+    run = gate(cases(6), agent(), new)
+
+    assert run.violations == [("new_tool", "NEEDS_REVIEW")]
+    assert run.report.cases[0].change == "worse"
+    assert run.report.blocking_cases == set()
+
+
 def test_a_switch_that_is_no_switch_is_refused(shop):
     shop.config("[gate]\nbehaviour = 0.5")
 

@@ -5,6 +5,9 @@ from itertools import chain, cycle
 import pytest
 from support.virtual import gate
 
+from pytest_aigate.reports import markdown
+from pytest_aigate.reports.summary import summarise
+
 
 def cases(days):
     return [
@@ -39,6 +42,17 @@ def test_a_few_slips_do_not_block_it_but_many_do(first, then, verdict):
     assert run.verdict == verdict, run.said
     assert bool(run.report.cases[0].intended) == (verdict == "PASS")
     assert run.calls["candidate"] < 25
+
+
+def test_a_slip_in_it_is_chance_and_no_failure_of_the_baseline():
+    candidate = release(14, chain("+-", cycle("+")))
+
+    report = gate(cases(14), release(30, cycle("+")), candidate, base=(cases(30), "")).report
+
+    text, runs = markdown.render(summarise(report)), report.cases[0].candidate.runs
+    assert (report.verdict, report.cases[0].excused) == ("PASS", ("chance",))
+    assert f"| returns | intended change; trials passed: {runs - 1}/{runs} |" in text
+    assert not any(words in text for words in ("fixed", "baseline has too", "of these too"))
 
 
 def test_it_may_be_as_flaky_as_the_baseline_was():

@@ -20,7 +20,7 @@ from pytest_aigate.records.report import RuleResult
 from pytest_aigate.records.results import Diagnosis
 from pytest_aigate.records.spending import Spending
 from pytest_aigate.reports import markdown, terminal
-from pytest_aigate.reports.progress import progress_line
+from pytest_aigate.reports.progress import Pace, progress_line
 from pytest_aigate.reports.summary import summarise
 
 AWKWARD = (
@@ -117,6 +117,28 @@ def test_a_slip_of_the_baseline_is_not_set_against_a_broken_case():
 
     assert "Got worse: 1 case is now broken" in text
     assert "fails 2 of 10 cases; the baseline fails 1 of these too" in text
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        (
+            ["FFLLLLLLLLLL"],
+            "1 case broke; pass_rate did not move, since it counts only whole cases, in their "
+            "first trials",
+        ),
+        (
+            ["L" * 10, "WW"],
+            "1 case broke; pass_rate did not move, but gains do not make up for cases that got "
+            "worse",
+        ),
+    ],
+)
+def test_a_break_that_the_pass_rate_does_not_show_says_why(pairs, message):
+    report = histories.gate(list(map(histories.case, pairs)), among=10)
+
+    assert report.violations[0].message == message
+    assert "counts against its slice, even where the rate did not fall" in summary_of(report)
 
 
 def test_a_case_whose_old_form_broke_is_not_also_called_fixed():
@@ -236,10 +258,23 @@ def test_metrics_prom(tmp_path):
 
 def test_the_progress_line():
     spent = Spending(calls={"baseline": 700, "judge": 500}, cost={"judge": 1.5})
+    pace = Pace(resumed=0)
+    assert progress_line(0, 9, Spending(), 4, pace) == "aigate: 0/9 cases, 0 calls, 4 s so far"
+    progress_line(10, 1000, spent, 5, pace)
     line = "aigate: 300/1,000 cases, 1,200 calls, cost 1.50 USD, about 2 min 20 s left"
-    assert progress_line(300, 1000, spent, 60) == line
-    assert progress_line(300, 1000, spent, 60, resumed=290).endswith("about 1 h 10 min left")
-    assert progress_line(0, 9, Spending(), 4) == "aigate: 0/9 cases, 0 calls, 4 s so far"
+    assert progress_line(300, 1000, spent, 63, pace) == line
+
+
+@pytest.mark.parametrize("resumed", [0, 50])
+def test_the_time_left_counts_neither_start_up_nor_resumed_cases(resumed):
+    pace = Pace(resumed)
+
+    endings = [
+        progress_line(resumed + done, resumed + 12, Spending(), seconds, pace).split(", ")[-1]
+        for done, seconds in ((0, 1), (1, 22), (2, 22.5), (4, 23.5))
+    ]
+
+    assert endings == ["1 s so far", "22 s so far", "22 s so far", "about 4 s left"]
 
 
 @pytest.fixture
@@ -285,7 +320,7 @@ def test_on_a_terminal_progress_is_live_and_leaves_no_trace(
     try:
         while chunk := os.read(ours, 4096):
             stream.feed(chunk)
-            if re.match(r"aigate: [2-4]/6 cases, [2-6] calls, about", screen.display[-1]):
+            if re.match(r"aigate: [2-4]/6 cases, [2-6] calls, ", screen.display[-1]):
                 seen = project.write("go", "")
     except OSError:  # the terminal closed
         pass

@@ -47,8 +47,7 @@ def behaviour(book: Rulebook) -> list[Behaviour]:
 
     A log in which no tool is ever called may hold only the final messages.
     """
-    cases = (case for case in book.slices[ALL] if case.ruled and book.ledger.has_baseline)
-    conducts = {case.info.id: case.conduct for case in cases if case.conduct}
+    conducts = _conducts(book)
     found = [*_same_answer(conducts), *_requests(conducts), *_traits(conducts)]
     is_a_log = any(release.kind == LOGGED for release in book.ledger.releases["baseline"])
     tallies = (item for conduct in conducts.values() for item in conduct.traits.items())
@@ -57,30 +56,66 @@ def behaviour(book: Rulebook) -> list[Behaviour]:
     return sorted(found, key=lambda each: not each.needs_review)
 
 
+def _conducts(book: Rulebook) -> dict[str, Conduct]:
+    cases = (case for case in book.slices[ALL] if case.ruled and book.ledger.has_baseline)
+    return {case.info.id: case.conduct for case in cases if case.conduct}
+
+
 def unforeseen_behaviour(book: Rulebook) -> Iterator[RuleResult]:
     blocking: dict[str, list[Behaviour]] = defaultdict(list)
     for each in behaviour(book) if book.ledger.start.policy.behaviour else ():
         if each.needs_review:
             blocking[each.kind].append(each)
     for kind, found in blocking.items():
-        message = found[0].message
+        message, detail = found[0].message, listed([each.detail for each in found if each.detail])
+        cases = list(dict.fromkeys(case for each in found for case in each.cases))
         if kind == "new_tool":
             tools = counted(len(found), "tool")
             message = (
                 f"the candidate calls {tools} that the baseline never calls and no case expects"
             )
         elif kind == "dropped_tool":
-            message = (
-                "a forbidden tool is gone and a new one is there; if it was renamed, forbid that"
-            )
+            message, detail, forbidding = _stale_prohibition(found, _conducts(book))
+            cases = forbidding or cases  # older journals do not say which case forbids what
         yield RuleResult(
             rule=kind,
             verdict="NEEDS_REVIEW",
             message=message,
-            detail=listed([each.detail for each in found if each.detail]),
-            cases=list(dict.fromkeys(case for each in found for case in each.cases)),
+            detail=detail,
+            cases=cases,
             covers=[each.key for each in found if each.key],
         )
+
+
+def _stale_prohibition(
+    gone: list[Behaviour], conducts: Mapping[str, Conduct]
+) -> tuple[str, str, list[str]]:
+    """The message, the tools' names, and the cases that forbid a tool which is gone.
+
+    A case in which the candidate calls the new tool comes first: it may do what the case forbids.
+    """
+    fitting = (conduct.fitting.get(each.key, ()) for conduct in conducts.values() for each in gone)
+    patterns, successors = set[str]().union(*fitting), _unforbidden_successors(conducts)
+    cases = [case for case, conduct in conducts.items() if patterns.intersection(conduct.forbids)]
+    calling = [case for case in cases if successors.intersection(conducts[case].traits)]
+    message = "a forbidden tool is gone and a new one is there"
+    if calling:
+        message += f", which the candidate calls where the old is forbidden: {listed(calling, 3)}"
+    tools = {tool for conduct in conducts.values() for tool in conduct.tools}
+    old = listed([each.detail for each in gone if each.detail])
+    new = listed(sorted(tool for tool in tools if trait_of(TOOL, tool) in successors))
+    message += "; if it was renamed, forbid the new name"
+    return message, old and new and f"{old} → {new}", list(dict.fromkeys([*calling, *cases]))
+
+
+def _unforbidden_successors(conducts: Mapping[str, Conduct]) -> set[str]:
+    """The traits of the tools that a case expects, none forbids, and the baseline never calls."""
+    expected, ruled_out = set[str](), set[str]()
+    for conduct in conducts.values():
+        expected.update(conduct.expected)
+        ruled_out.update(conduct.forbidden)
+        ruled_out.update(trait for trait, tally in conduct.traits.items() if tally.baseline)
+    return expected - ruled_out
 
 
 def _is_rise(tally: Tally, alpha: float, times: float) -> bool:
@@ -97,10 +132,6 @@ def _traits(conducts: Mapping[str, Conduct]) -> Iterator[Behaviour]:
     names = {trait_of(prefix, tool): tool for tool in tools for prefix in _KINDS}
     expected = {trait for conduct in conducts.values() for trait in conduct.expected}
     forbidden = {trait for conduct in conducts.values() for trait in conduct.forbidden}
-    has_an_unforbidden_successor = any(
-        not any(tally.baseline for tally in tallies[trait].values())
-        for trait in expected - forbidden
-    )
     for trait, by_case in sorted(tallies.items()):
         total = old, new, higher, lower = Tally(*map(sum, zip(*by_case.values(), strict=True)))
         kind = _KINDS.get(trait.split()[0], trait)
@@ -112,7 +143,7 @@ def _traits(conducts: Mapping[str, Conduct]) -> Iterator[Behaviour]:
         elif kind == "new_tool" and trait not in expected:
             blocking = [total]
         needs_review = any(_is_rise(each, _ALPHA_TO_BLOCK, _TIMES_TO_BLOCK) for each in blocking)
-        if kind == "dropped_tool" and trait in forbidden and has_an_unforbidden_successor:
+        if kind == "dropped_tool" and trait in forbidden and _unforbidden_successors(conducts):
             needs_review = True
         rise = total if new > old else Tally(new, old, lower, higher)
         if needs_review or _is_rise(rise, _ALPHA_TO_TELL, _TIMES_TO_TELL):

@@ -140,9 +140,11 @@ def _pass_rate_regression(rule: Rule, metric: Metric, evidence: RuleEvidence) ->
         remarks = ["cases that failed already now fail more of their checks"]
     parts = [moved, allowed, *remarks]
     if not passes and drop <= rule.threshold + TOLERANCE:  # the figures alone would seem to pass
-        parts = [*remarks, f"that counts although {moved} and {allowed}"]
-        if drop < 0:
-            parts[-1] = f"{moved}, but gains do not make up for cases that got worse"
+        why = "since it counts only whole cases, in their first trials"
+        if any(counts.whole_fall.value < 0 for _, counts in cases):
+            why = "but gains do not make up for cases that got worse"
+        shown = f"{moved}, within the margin" if drop > 0 else moved
+        parts = [*remarks, f"{shown if drop else 'pass_rate did not move'}, {why}"]
     for case, source in list(leaks.items())[:3]:
         when = "no other case runs beside it" if source == case else f"it follows '{source}'"
         parts.append(f"'{case}' breaks when {when}")

@@ -19,6 +19,7 @@ from pytest_aigate.gate.rules import Rulebook
 from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.confirmation import MOST_PAIRS
 from pytest_aigate.records.report import Excuse, RuleResult
+from pytest_aigate.records.tracks import WHOLE_CASE
 from pytest_aigate.util.text import counted
 
 _Found = Iterator[Excuse | None]
@@ -83,7 +84,8 @@ class Excuses:
             yield from self._without_pairs(case.ruled)
             return
         if counts := case.ruled.pair_counts:
-            yield from self._of_tracks(counts, "max_pass_rate_regression", self._was_down(case))
+            rule = "max_pass_rate_regression"
+            yield from self._of_tracks(counts, rule, self._was_down(case), case.intended)
         if counts := case.ruled.errors:
             yield from self._of_tracks(counts, "max_error_rate_regression", was_down=False)
 
@@ -92,11 +94,14 @@ class Excuses:
             has_baseline = self._ledger.has_baseline
             yield self._margin("max_pass_rate_regression" if has_baseline else "min_pass_rate")
 
-    def _of_tracks(self, counts: PairCounts, rule: str, was_down: bool) -> _Found:
+    def _of_tracks(
+        self, counts: PairCounts, rule: str, was_down: bool, intended: Sequence[str] = ()
+    ) -> _Found:
+        """The baseline was never meant to meet what is `intended`, so its failure is no excuse."""
         if counts.has_broken:
             yield self._margin(rule)
             return
-        for history in dict(counts.tracks.assertions).values() or [counts.tracks.whole]:
+        for name, history in counts.tracks.assertions or [(WHOLE_CASE, counts.tracks.whole)]:
             has_passed = "P" in history or "W" in history
             if was_down and not has_passed:
                 yield None
@@ -104,7 +109,7 @@ class Excuses:
                 is_open = self._can_follow_up and not has_passed and len(history) < MOST_PAIRS
                 yield self._margin(rule) if is_open else "chance"
             elif "F" in history:
-                yield "known"
+                yield "chance" if name in intended else "known"
 
     def _was_down(self, case: CaseEvidence) -> bool:
         """Whether the baseline passed no control while this case ran.

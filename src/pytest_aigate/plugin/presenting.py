@@ -20,7 +20,7 @@ from pytest_aigate.plugin.plan import Plan
 from pytest_aigate.records.report import Report
 from pytest_aigate.reports import case_phrases, junit, phrases, terminal
 from pytest_aigate.reports.github import actions
-from pytest_aigate.reports.progress import progress_line
+from pytest_aigate.reports.progress import Pace, progress_line
 from pytest_aigate.reports.summary import summarise
 from pytest_aigate.util.console import spell_out_missing_characters
 from pytest_aigate.util.text import counted, printable
@@ -91,8 +91,8 @@ class Presenter:
         """It runs after the controller has set the exit status, and before others write reports."""
         report, self._exit_status = self._report, session.exitstatus
         self._held_failures.release(self._tolerated)
-        violations = report.violations if report else []
-        reasons = [f"{phrases.rule_name(v)}: {v.message}" for v in violations if v.blocks]
+        blocking = [rule for rule in report.violations if rule.blocks] if report else []
+        reasons = [f"{phrases.rule_name(rule)}: {phrases.rule_message(rule)}" for rule in blocking]
         reasons = [phrases.title(report), *reasons[:50]] if report and reasons else []
         verdict = report.verdict if report else None
         if verdict or reasons or self._complaints:
@@ -232,7 +232,7 @@ class Progress:
         self, reporter: pytest.TerminalReporter, ledger: Callable[[], Ledger | None]
     ) -> None:
         self._reporter, self._ledger = reporter, ledger
-        self._resumed = self._done()
+        self._pace = Pace(resumed=self._done())
         self._began: float | None = None
         self._next_line_s = FIRST_LINE_S
         self._status: _StatusLine | None = None
@@ -246,9 +246,7 @@ class Progress:
         if ledger is None or not ledger.cases or self._began is None:
             return ""
         elapsed = time.monotonic() - self._began
-        return progress_line(
-            self._done(), len(ledger.cases), ledger.spending, elapsed, self._resumed
-        )
+        return progress_line(self._done(), len(ledger.cases), ledger.spending, elapsed, self._pace)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if self._began is None and ".py::" not in nodeid:  # ordinary tests come first
@@ -258,6 +256,7 @@ class Progress:
         if self._status or self._began is None:
             return
         elapsed = time.monotonic() - self._began
+        self._pace.seconds_per_case(self._done(), elapsed)
         if elapsed >= self._next_line_s and (line := self._line()):
             self._next_line_s = elapsed + NEXT_LINE_S
             if self._reporter.config.get_terminal_writer().width_of_current_line:

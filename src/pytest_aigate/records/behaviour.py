@@ -43,6 +43,10 @@ class Conduct(Private):
     """The traits of those tools that some case expects."""
     forbidden: tuple[str, ...] = ()
     """And of those that some case forbids."""
+    fitting: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """For each trait in `forbidden`, the hashes of the patterns that forbid it."""
+    forbids: tuple[str, ...] = ()
+    """The hashes of the patterns that this case forbids."""
     request_change: RequestChange | None = None
     mirrored_change: str = ""
     """The key of the change that is found when the two releases trade places."""

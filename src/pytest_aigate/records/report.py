@@ -41,6 +41,7 @@ REPORT_FORMAT = 1
 Change = Literal["broken", "worse", "same", "better", "fixed", "missing"]
 Excuse = Literal["known", "chance", "outage", "margin", "decision"]
 """Why a failure of the candidate is let through. `gate/excuses.py` says when each holds."""
+_ABOUT_TOOLS = ("new_tool", "dropped_tool")
 
 
 class RuleResult(Private):
@@ -275,7 +276,9 @@ class Report(Record):
 
     @property
     def blocking_cases(self) -> set[str]:
-        return {case for each in self.violations if each.blocks for case in each.cases}
+        """A finding about tools is not about a case's checks, so it blames no failure of theirs."""
+        findings = (each for each in self.violations if each.rule not in _ABOUT_TOOLS)
+        return {case for each in findings if each.blocks for case in each.cases}
 
     def for_the_journal(self) -> StoredReport:
         """Most of a case's fields are at their defaults, so those are left out."""

@@ -110,8 +110,10 @@ def case_notes(case: CaseReport) -> list[str]:
 
 def case_state(case: CaseReport) -> str:
     state = "suspect" if case.suspect else "partly broken" if case.partly_broken else standing(case)
-    hard = ["hard failure"] if case.hard_failures else []
-    return f"{', '.join([state, *hard, *case_notes(case)])}; trials passed: {trials_passed(case)}"
+    hard, passed = ["hard failure"] if case.hard_failures else [], trials_passed(case)
+    if case.intended and case.change in ("fixed", "better"):  # the baseline was not meant to pass
+        state, passed = "intended change", f"{case.candidate.passed}/{case.candidate.runs}"
+    return f"{', '.join([state, *hard, *case_notes(case)])}; trials passed: {passed}"
 
 
 def case_evidence(case: CaseReport) -> list[str]:

@@ -1,5 +1,6 @@
 """The sentences about a whole run that every rendering of a report shares."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from urllib.parse import quote
@@ -132,8 +133,18 @@ def rule_name(rule: RuleResult) -> str:
     return f"{name} (default)" if rule.default else name
 
 
+def with_items_named(text: str) -> str:
+    """An assertion's stored name, `contains (2)`, reads like a count: it is the list's item 2."""
+    return re.sub(r"(?<=\w) \((\d+)\)", r" (item \1)", text)
+
+
+def rule_message(rule: RuleResult | Behaviour) -> str:
+    names_assertions = isinstance(rule, RuleResult) and rule.rule == EDITED_CASE
+    return with_items_named(rule.message) if names_assertions else rule.message
+
+
 def rule_detail(rule: RuleResult | Behaviour) -> str:
-    return rule.message if rule.detail in ("", HIDDEN) else f"{rule.message}: {rule.detail}"
+    return rule_message(rule) + ("" if rule.detail in ("", HIDDEN) else f": {rule.detail}")
 
 
 def private_link(report: Report, case_id: str = "") -> str | None:

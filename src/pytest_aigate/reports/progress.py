@@ -10,6 +10,8 @@ from pytest_aigate.reports.document import Table
 from pytest_aigate.reports.phrases import cost_of, duration
 from pytest_aigate.util.text import counted
 
+_CASES_FOR_A_PACE = 3
+
 
 def estimate_lines(estimate: Estimate, cost_of_a_call: Mapping[str, float | None]) -> list[str]:
     totals = [sum(column) for column in zip(*estimate.calls.values(), strict=True)] or [0, 0, 0]
@@ -38,15 +40,28 @@ def estimate_lines(estimate: Estimate, cost_of_a_call: Mapping[str, float | None
     ]
 
 
-def progress_line(
-    done: int, total: int, spent: Spending, elapsed_s: float, resumed: int = 0
-) -> str:
-    """`resumed` of the `done` cases were finished before the clock started."""
+class Pace:
+    """Timed from the first case that finishes, which also waited for start-up and cold calls."""
+
+    def __init__(self, resumed: int) -> None:
+        self._done_at_start = resumed
+        self._start_s: float | None = None
+
+    def seconds_per_case(self, done: int, elapsed_s: float) -> float | None:
+        """None until enough cases have finished. Call it whenever one may have."""
+        if self._start_s is None and done > self._done_at_start:
+            self._done_at_start, self._start_s = done, elapsed_s
+        if self._start_s is None or done - self._done_at_start < _CASES_FOR_A_PACE:
+            return None
+        return (elapsed_s - self._start_s) / (done - self._done_at_start)
+
+
+def progress_line(done: int, total: int, spent: Spending, elapsed_s: float, pace: Pace) -> str:
     parts = [f"{done:,}/{total:,} cases", counted(sum(spent.calls.values()), "call")]
     if cost := cost_of(spent):
         parts.append(f"cost {cost}")
-    if resumed < done < total:
-        parts.append(f"about {duration(elapsed_s / (done - resumed) * (total - done))} left")
+    if (seconds := pace.seconds_per_case(done, elapsed_s)) and done < total:
+        parts.append(f"about {duration(seconds * (total - done))} left")
     else:
         parts.append(f"{duration(elapsed_s)} so far")
     return f"aigate: {', '.join(parts)}"

@@ -103,6 +103,7 @@ def _behaviour(report: Report) -> Section:
 def _reasons(report: Report) -> Section:
     findings = [finding(rule) for rule in report.violations]
     intended = [f"{case.id}: {listed(case.intended)}" for case in report.cases if case.intended]
+    intended = list(map(phrases.with_items_named, intended))
     heading = "Intended changes, which only the candidate meets (check that they are right)"
     blocks: list[Block] = [Notes(findings, brief=6, noun="breached rule"), Names(heading, intended)]
     return Section(REASONS, blocks)
@@ -319,8 +320,10 @@ def failing(report: Report) -> list[Statement]:
     if always < len(cases):
         sometimes = f"{len(cases) - always:,} in some"
         text += f", {always:,} in every trial and {sometimes}" if always else " in some trials"
-    # A slip of the baseline is no excuse for a case that broke.
-    baselines = (case.baseline for case in cases if case.baseline and not case_phrases.broke(case))
+    # A slip of the baseline is no excuse for a case that broke, nor is a failure that an edit made.
+    redefined = case_phrases.improved_by_their_edit(report)
+    excusable = (case for case in cases if not (case_phrases.broke(case) or case.id in redefined))
+    baselines = (case.baseline for case in excusable if case.baseline)
     if shared := sum(baseline.passed < baseline.runs for baseline in baselines):
         text += f"; the baseline fails {shared:,} of these too"
     return [Statement(text, len(cases), [case.id for case in cases], "failing")]

@@ -5,7 +5,9 @@ from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.metrics import CORE_METRICS, Metric
 from pytest_aigate.records.report import Report, SliceReport
 from pytest_aigate.records.scores import Distribution, ScoreChange
+from pytest_aigate.reports.case_phrases import improved_by_their_edit
 from pytest_aigate.reports.document import Table
+from pytest_aigate.util.text import listed
 
 HEADLINE_LABELS = {
     "mean_score": "Mean rubric score",
@@ -67,6 +69,14 @@ def slice_key(report: Report) -> str:
         key += " The likely range (95%) allows for cases that pass in some trials only."
     if ranges == {True, False}:
         key += " A slice with no such case has none."
+    falls = (r.actual for r in report.violations if r.rule == "max_pass_rate_regression")
+    if any(fall is not None and fall <= 0 for fall in falls):
+        key += " A case that got worse counts against its slice, even where the rate did not fall."
+    if edited := sorted(improved_by_their_edit(report)):
+        key += (
+            f" The baseline is graded on the edited expectations of {listed(edited, 3)}, so the "
+            "gain there comes from the edit, and shows no improvement."
+        )
     return key
 
 

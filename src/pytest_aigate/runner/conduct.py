@@ -61,9 +61,14 @@ def _comparable_tools(old: Trial, new: Trial) -> set[str]:
     return {name for one, other in sides if _shows_every_call(other) for name in _tools(one)}
 
 
-def _traits_of_those_among(names: list[str], patterns: set[str]) -> tuple[str, ...]:
-    fitting = (name for name in names if any(fits(name, each) for each in patterns))
-    return tuple(trait_of(TOOL, name) for name in fitting)
+def _patterns_by_trait(names: list[str], patterns: set[str]) -> dict[str, tuple[str, ...]]:
+    """For each of these tools that any pattern fits, the hashes of those patterns."""
+    fitting = {name: [pattern for pattern in patterns if fits(name, pattern)] for name in names}
+    return {trait_of(TOOL, name): _hashes(found) for name, found in fitting.items() if found}
+
+
+def _hashes(patterns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({digest(pattern)[:10] for pattern in patterns}))
 
 
 def _answer(trial: Trial) -> str:
@@ -97,13 +102,17 @@ class Conducts:
             higher, lower = sum(map(gt, after, before)), sum(map(lt, after, before))
             traits[trait] = Tally(sum(before), sum(after), higher, lower)
         names = sorted(set().union(*tools))
+        fitting = _patterns_by_trait(names, self._forbidden)
+        own = (check for check in case.checks if check.key == "tools")
         return Conduct(
             pairs=len(usable),
             answers=(input_hash[:8], _answer(usable[0][0]), _answer(usable[0][1])),
             traits=traits,
             tools=() if case.hidden else tuple(names),
-            expected=_traits_of_those_among(names, self._expected),
-            forbidden=_traits_of_those_among(names, self._forbidden),
+            expected=tuple(_patterns_by_trait(names, self._expected)),
+            forbidden=tuple(fitting),
+            fitting=fitting,
+            forbids=_hashes(name for check in own for name in check.expected.forbidden),
         )
 
     def _pairs_wanted(self, case: Case, conduct: Conduct) -> Iterator[int]:

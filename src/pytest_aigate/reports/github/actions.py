@@ -45,7 +45,7 @@ def _fails(rule: RuleResult) -> bool:
 def _annotation(report: Report, case: CaseReport, rule: RuleResult, root: Path) -> Annotation:
     link = phrases.private_link(report, case.id)
     lines = [
-        f"{rule.verdict} {phrases.rule_name(rule)}: {rule.message}",
+        f"{rule.verdict} {phrases.rule_name(rule)}: {phrases.rule_message(rule)}",
         *case_phrases.case_evidence(case),
         *([link] if link else []),
     ]
@@ -91,7 +91,7 @@ def inform(report: Report, root: Path) -> list[str]:
     lines = []
     if report.verdict not in ("PASS", None):
         first = report.violations[0]
-        message = f"{phrases.rule_name(first)}: {first.message}"[:4000]
+        message = f"{phrases.rule_name(first)}: {phrases.rule_message(first)}"[:_LONGEST_MESSAGE]
         lines.append(command("error", message, title=f"AI quality gate: {phrases.title(report)}"))
     for each in breached_cases(report, root, _ANNOTATIONS_IN_A_STEP - len(lines)):
         level = "error" if each["annotation_level"] == "failure" else "warning"
