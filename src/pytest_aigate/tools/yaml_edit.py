@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -93,6 +94,12 @@ def without_cases(content: bytes, case_ids: Container[str]) -> bytes:
 
     Raises ValueError. Read the result before keeping it, as for `edited`.
     """
+    head, cases = cut_at_cases(content)
+    return head + b"".join(text for name, text in cases if name not in case_ids)
+
+
+def cut_at_cases(content: bytes) -> tuple[bytes, list[tuple[str, bytes]]]:
+    """What precedes the first case, and each case's id and lines. Raises ValueError."""
     text = content.decode("utf-8-sig")
     lines = re.split("(?<=[\n\x85\u2028\u2029])|(?<=\r)(?!\n)", text)
     cases = list(_case_nodes(content))
@@ -104,11 +111,9 @@ def without_cases(content: bytes, case_ids: Container[str]) -> bytes:
         while starts and lines[start - 1].lstrip().startswith("#"):
             start -= 1
         starts.append(start)
-    kept = lines[: starts[0]]
-    for (name, _), start, end in zip(cases, starts, [*starts[1:], len(lines)], strict=True):
-        if name not in case_ids:
-            kept += lines[start:end]
-    return "".join(kept).encode()
+    parts = ["".join(lines[start:end]).encode() for start, end in pairwise([*starts, len(lines)])]
+    head = content.removesuffix(b"".join(parts))
+    return head, [(name, part) for (name, _), part in zip(cases, parts, strict=True)]
 
 
 def _applied(content: bytes, edits: Iterable[_Edit]) -> bytes:

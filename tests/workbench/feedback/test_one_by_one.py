@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from pytest_aigate.cli.frame import Invocation
 from pytest_aigate.util.yaml_reader import read_yaml
+from pytest_aigate.workbench.drafts import approving
 
 DRAFTS = """
     # Kept as typed.
@@ -85,6 +87,56 @@ def test_an_edit_that_an_alias_would_spread_is_not_made(decide):
     output, text, _ = decide("c", "contains: y", "q", text=shared)
     assert "Not done" in output
     assert "contains: y" not in text
+
+
+def test_a_key_reads_only_its_own_draft_again(decide, monkeypatch):
+    read, cases_in = [], approving.cases_in
+
+    def counting(*arguments):
+        read.append(len(cases := cases_in(*arguments)))
+        return cases
+
+    monkeypatch.setattr(approving, "cases_in", counting)
+    _, _, cases = decide("a", "c", "contains: b", "a", "r")
+
+    assert read == [1, 1, 1, 1]
+    assert [case["status"] for case in cases] == ["approved", "approved", "retired"]
+
+
+def test_an_error_gives_the_line_that_the_draft_has_in_the_file(decide):
+    output, text, _ = decide("a", "c", "contians: a", "q")
+
+    line = text[: text.index("id: second")].count("\n") + 1
+    assert f"(as it would be):{line}: " in output
+
+
+def test_defaults_that_follow_the_cases_still_apply(decide):
+    late = """
+        cases:
+        - {id: a, status: draft, input: q}
+        - {id: b, status: draft, input: r}
+        defaults: {expect: {contains: x}}
+    """
+    *_, cases = decide("a", "a", text=late)
+    assert [case["status"] for case in cases] == ["approved", "approved"]
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf"])
+def test_an_edit_made_meanwhile_and_the_line_ends_are_kept(project, start):
+    project.config()
+    path = project.cases(DRAFTS)
+    path.write_bytes(start + path.read_bytes().replace(b"\n", b"\r\n"))
+    session = approving.Approval(Invocation(project.path / "gate.toml").load_project())
+    first, second, _ = map(session.open, session.drafts)
+
+    session.approve(first)
+    path.write_bytes(path.read_bytes().replace(b"Kept as typed", b"Typed later"))
+    session.approve(second)
+
+    content = path.read_bytes()
+    assert content.startswith(start)
+    assert b"Typed later" in content
+    assert (content.count(b"approved"), content.count(b"\n")) == (2, content.count(b"\r\n"))
 
 
 def test_json_names_what_was_decided(project):

@@ -23,6 +23,7 @@ from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.files import read_bytes
 from pytest_aigate.util.text import as_text, encodable, listed, suggestion
 from pytest_aigate.util.yaml_reader import Map, YamlError, read_yaml
+from pytest_aigate.workbench.drafts.excerpts import Excerpt, Excerpts
 from pytest_aigate.workbench.drafts.writing import cases_in, save
 
 Files = dict[Path, bytes]
@@ -58,6 +59,14 @@ def read_expectations(options: Sequence[str]) -> dict[str, str]:
 
 def _by_hand(path: Path, why: str) -> ConfigError:
     return ConfigError(f"{path.name}: {why}; edit the file yourself, and set status: approved")
+
+
+def _with_checks(case: Case, content: bytes, checks: Mapping[str, str] | None) -> Files:
+    """With these checks in place of the case's own, if any."""
+    try:
+        return {case.path: content if checks is None else with_checks(content, case.id, checks)}
+    except (ValueError, yaml.YAMLError) as error:
+        raise ConfigError(f"{case.path.name}: {error}; edit the file yourself") from None
 
 
 @dataclass
@@ -105,6 +114,7 @@ class Approval:
         self.rejected: list[Case] = []
         self._hashes = {case.id: case.hash for case in project.golden}
         self._written = cache(lambda path: written_cases(read_bytes(path)))
+        self._excerpts = Excerpts(project)
 
     def approve_named(self, names: Sequence[str], expectations: Sequence[str]) -> None:
         """Approve all of these drafts, or raise ConfigError and approve none."""
@@ -116,7 +126,8 @@ class Approval:
                 "under expect, or give one here, such as --expect 'contains: 30 days'"
             )
         contents = {path: read_bytes(path) for path in dict.fromkeys(each.path for each in drafts)}
-        self.approved += self._save(contents, drafts, "approved", expect)
+        cases = self._set_status(contents, drafts, "approved", expect)
+        self.approved += self._save(contents, cases)
 
     def _named(self, names: Sequence[str]) -> list[Case]:
         statuses = {case.id: case.status for case in self.project.golden}
@@ -157,7 +168,8 @@ class Approval:
         self._change(draft, checks)
 
     def _change(self, draft: Pending, checks: dict[str, str]) -> None:
-        [draft.case] = self._verified(self._file(draft.case, checks), {draft.case.id}, "draft")
+        files = _with_checks(draft.case, self._excerpt(draft.case).text, checks)
+        [draft.case] = self._verified(files, {draft.case.id}, "draft")
         draft.checks, draft.is_changed = checks, True
 
     def approve(self, draft: Pending) -> None:
@@ -170,21 +182,23 @@ class Approval:
         self.rejected += self._decide(draft, "retired")
 
     def _decide(self, draft: Pending, status: str) -> list[Case]:
-        contents = self._file(draft.case, draft.checks if draft.is_changed else None)
-        return self._save(contents, [draft.case], status, {})
+        case, excerpt = draft.case, self._excerpt(draft.case)
+        files = _with_checks(case, excerpt.text, draft.checks if draft.is_changed else None)
+        cases = self._set_status(files, [case], status, {})
+        return self._save({case.path: excerpt.put_back(files[case.path])}, cases)
 
-    def _file(self, case: Case, checks: Mapping[str, str] | None) -> Files:
-        """The case's file as it is now, with these checks in place of the case's own, if any."""
-        try:
-            content = read_bytes(case.path)
-            return {case.path: content if checks is None else with_checks(content, case.id, checks)}
-        except (ValueError, yaml.YAMLError) as error:
-            raise ConfigError(f"{case.path.name}: {error}; edit the file yourself") from None
+    def _excerpt(self, case: Case) -> Excerpt:
+        return self._excerpts.of(case, self._hashes[case.id])
 
-    def _save(
+    def _save(self, files: Files, cases: list[Case]) -> list[Case]:
+        save(files)
+        self._hashes |= {case.id: case.hash for case in cases}
+        return cases
+
+    def _set_status(
         self, files: Files, drafts: list[Case], status: str, expect: Mapping[str, str]
     ) -> list[Case]:
-        """Give the drafts in these files this status, and add `expect` to them."""
+        """Give the drafts in `files` this status, and add `expect` to them."""
         changes = {
             draft.id: {
                 "status": status,
@@ -198,10 +212,7 @@ class Approval:
                 files[path] = edited(content, changes, expect)
             except ValueError as error:
                 raise _by_hand(path, str(error)) from None
-        cases = self._verified(files, changes, status)
-        save(files)
-        self._hashes |= {case.id: case.hash for case in cases}
-        return cases
+        return self._verified(files, changes, status)
 
     def _verified(self, files: Files, chosen: Container[str], status: str) -> list[Case]:
         """Read the edited files, and return the chosen cases.
