@@ -133,7 +133,7 @@ def test_text_too_long_for_a_workbook_is_not_cut(tmp_path):
 TEXTS = st.text() | st.lists(st.sampled_from([*"'=\r\n\t\" ,;_", "_x000D_", "_x0041"])).map("".join)
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @given(texts=st.lists(TEXTS, max_size=8))
 def test_what_is_written_reads_back_unchanged(tmp_path_factory, name, texts):

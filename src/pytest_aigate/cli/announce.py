@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from pytest_aigate.cli.frame import Invocation, Result
+from pytest_aigate.cli.frame import Invocation, Result, echo
 from pytest_aigate.records.report import Report
 from pytest_aigate.reports import phrases, terminal
 from pytest_aigate.reports.github import actions
@@ -31,6 +31,5 @@ def announce(report: Report, folder: Path, root: Path) -> None:
     click.secho(heading, fg=terminal.colour_of(report.verdict), bold=True)
     width = min(columns, terminal.WIDEST)
     summary = summarise(report)
-    closing = terminal.closing(summary, report.verdict, folder)
-    for line in (*terminal.render(summary.sections, width), *closing):
-        click.secho(line.text, fg=line.colour, bold=line.bold)
+    echo(terminal.render(summary.sections, width))
+    echo(terminal.closing(summary, report.verdict, folder))

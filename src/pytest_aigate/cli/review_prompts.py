@@ -12,7 +12,7 @@ from pytest_aigate.privacy.filter import Privacy
 from pytest_aigate.records.journal_entries import Decision
 from pytest_aigate.records.report import RuleResult
 from pytest_aigate.reports.case_phrases import check_label
-from pytest_aigate.reports.phrases import title
+from pytest_aigate.reports.phrases import rule_message, title
 from pytest_aigate.store.decisions_file import decisions_path
 from pytest_aigate.tools.review.facts import is_hidden, texts
 from pytest_aigate.tools.review.session import Item, Review, SampledAnswer, choices
@@ -30,7 +30,7 @@ class Display:
     def facts(self, item: Item) -> dict[str, str]:
         """What a person needs in order to decide, by label."""
         if isinstance(item, RuleResult):
-            found = {"problem": item.message, "cases": listed(item.cases, 20)}
+            found = {"problem": rule_message(item), "cases": listed(item.cases, 20)}
             return {label: text for label, text in found.items() if text}
         found = {"text": "hidden; add --show-text to see it here"}
         if self.show_text or not is_hidden(item, self.privacy):

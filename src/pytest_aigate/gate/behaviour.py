@@ -23,6 +23,7 @@ from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.report import RuleResult
 from pytest_aigate.records.request_change import RequestChange
 from pytest_aigate.records.sides import LOGGED
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.text import counted, listed
 
 _ALPHA_TO_TELL, _ALPHA_TO_BLOCK = 0.001, 0.5**PAIRS_TO_BLOCK
@@ -62,10 +63,8 @@ def _conducts(book: Rulebook) -> dict[str, Conduct]:
 
 
 def unforeseen_behaviour(book: Rulebook) -> Iterator[RuleResult]:
-    blocking: dict[str, list[Behaviour]] = defaultdict(list)
-    for each in behaviour(book) if book.ledger.start.policy.behaviour else ():
-        if each.needs_review:
-            blocking[each.kind].append(each)
+    seen = behaviour(book) if book.ledger.start.policy.behaviour else ()
+    blocking = grouped((each.kind, each) for each in seen if each.needs_review)
     for kind, found in blocking.items():
         message, detail = found[0].message, listed([each.detail for each in found if each.detail])
         cases = list(dict.fromkeys(case for each in found for case in each.cases))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pytest_aigate.gate import statistics as stats
 from pytest_aigate.gate.betting import is_real
-from pytest_aigate.gate.families import by_family, grouped, standard_error
+from pytest_aigate.gate.families import by_family, families, standard_error
 from pytest_aigate.gate.formatting import figure, margin
 from pytest_aigate.gate.measures import Measures, both_figures, summarise
 from pytest_aigate.gate.pass_rate import PassRateTest
@@ -270,14 +270,9 @@ def _wins(evidence: RuleEvidence) -> Finding:
         return unmeasured(measures.metrics["baseline_win_rate"], [])
     cases = [name for name, [value] in lost.items() if value]
     wins = sum(value > 0 for [value] in won.values())
-    leads = [
-        math.fsum(group)
-        for group in grouped(
-            (view.info, lost[view.info.id][0] - won[view.info.id][0])
-            for view in measures.views
-            if view.info.id in lost
-        )
-    ]
+    infos = {view.info.id: view.info for view in measures.views}
+    by_case = ((infos[name], lost[name][0] - won[name][0]) for name in lost)
+    leads = list(map(math.fsum, families(by_case)))
     verdict: Verdict = "PASS"
     if stats.sign_test(sum(n > 0 for n in leads), sum(n < 0 for n in leads)) <= evidence.alpha:
         verdict = "FAIL"

@@ -16,11 +16,11 @@ from pytest_aigate.gate.case_evidence import CaseEvidence
 from pytest_aigate.gate.measurements import CaseMeasurements
 from pytest_aigate.gate.pair_counts import PairCounts
 from pytest_aigate.gate.rules import Rulebook
+from pytest_aigate.gate.safeguards import over_cases
 from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.confirmation import MOST_PAIRS
 from pytest_aigate.records.report import Excuse, RuleResult
 from pytest_aigate.records.tracks import WHOLE_CASE
-from pytest_aigate.util.text import counted
 
 _Found = Iterator[Excuse | None]
 """An excuse for each of a case's failures, and None for a failure that has none."""
@@ -45,7 +45,7 @@ class Excuses:
             for case in troubled
             if case.info.id not in blamed
         }
-        self._lacking = [name for name, excuses in found.items() if None in excuses]
+        self._lacking = [case for case in book.slices[ALL] if None in found.get(case.info.id, ())]
         self.by_case = {
             name: tuple(filter(None, excuses))
             for name, excuses in found.items()
@@ -53,19 +53,12 @@ class Excuses:
         }
 
     def violations(self) -> Iterator[RuleResult]:
-        if not self._lacking:
-            return
-        yield RuleResult(
-            rule="unexcused",
-            verdict="NEEDS_REVIEW",
-            actual=len(self._lacking),
-            threshold=0,
-            message=f"the candidate failed {counted(len(self._lacking), 'case')}, and the run "
-            "shows neither that this was chance nor that a working baseline fails too; run the "
-            "gate again, or set min_pass_rate if it is normal that the baseline passes so little, "
-            "and accept the change that sets it",
-            cases=self._lacking,
+        message = (
+            "failed on the candidate, and the run shows neither that this was chance nor that a "
+            "working baseline fails too; run the gate again, or set min_pass_rate if it is normal "
+            "that the baseline passes so little, and accept the change that sets it"
         )
+        return over_cases("unexcused", "NEEDS_REVIEW", self._lacking, message)
 
     def _of_case(self, case: CaseEvidence) -> _Found:
         """It finds nothing if the only failure was in a pair that was run again, and passed."""

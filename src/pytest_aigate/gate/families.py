@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from pytest_aigate.gate.betting import Disagreements, summed
 from pytest_aigate.records.case_info import CaseInfo
+from pytest_aigate.util.grouping import grouped
 
 T = TypeVar("T")
 
@@ -19,19 +20,16 @@ def count_families(cases: Iterable[CaseInfo]) -> int:
     return len({case.family or case.id for case in cases})
 
 
-def grouped(values: Iterable[tuple[CaseInfo, T]]) -> Iterable[list[T]]:
-    families: dict[str, list[T]] = {}
-    for case, value in values:
-        families.setdefault(case.family or case.id, []).append(value)
-    return families.values()
+def families(values: Iterable[tuple[CaseInfo, T]]) -> Iterable[list[T]]:
+    return grouped((case.family or case.id, value) for case, value in values).values()
 
 
 def by_family(cases: Iterable[tuple[CaseInfo, Disagreements]]) -> list[Disagreements]:
     """Each family's mean."""
-    return [summed(group, 1 / len(group)) if group[1:] else group[0] for group in grouped(cases)]
+    return [summed(group, 1 / len(group)) if group[1:] else group[0] for group in families(cases)]
 
 
 def standard_error(variances: Sequence[tuple[CaseInfo, float]]) -> float:
     """Of the mean over these cases, at its largest: as if each family's members moved as one."""
-    total = math.fsum(len(group) * math.fsum(group) for group in grouped(variances))
+    total = math.fsum(len(group) * math.fsum(group) for group in families(variances))
     return math.sqrt(max(total, 0.0)) / len(variances)

@@ -19,10 +19,6 @@ def money(amount: float) -> str:
     return f"{amount:,.2f}" if amount >= 1 else f"{amount:.3g}"
 
 
-def with_currency(amount: float, currency: str) -> str:
-    return f"{money(amount)} {currency}"
-
-
 def figure(metric: Metric, value: float) -> str:
     if metric.unit == "share":
         return percent(value)

@@ -16,12 +16,10 @@ _ALPHA = 0.05
 
 
 def gross_changes(book: Rulebook) -> Iterator[RuleResult]:
-    ledger = book.ledger
-    if not ledger.has_baseline:
+    if not book.ledger.has_baseline:
         return
     yield from _guard(book, "cost", 0.0, f"{_TIMES} times as much")
-    stored = {release.stored for side in ledger.releases.values() for release in side}
-    if len(stored) == 1 and not book.are_hosted_differently:
+    if not book.why_latency_is_not_comparable:
         limit = f"{_TIMES} times as long, plus {_LATENCY_SLACK_MS / 1000:g} s"
         yield from _guard(book, "p50_latency", _LATENCY_SLACK_MS, limit)
 

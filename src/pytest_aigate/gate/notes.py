@@ -10,6 +10,7 @@ from pytest_aigate.records.journal_entries import Decision
 from pytest_aigate.records.report import PositionBias
 from pytest_aigate.records.spending import Spending
 from pytest_aigate.records.tracks import WHOLE_CASE
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.text import counted, listed
 
 _PAST = {"accept": "accepted", "reject": "rejected", "prefer": "preferred"}
@@ -102,12 +103,10 @@ def on_undecided(summaries: Sequence[CaseEvidence]) -> Iterator[str]:
 
 
 def on_review(decisions: Sequence[Decision]) -> Iterator[str]:
-    groups: dict[tuple[str, str, str], dict[str, None]] = {}
-    for each in decisions:
-        who = f"{each.by} {_PAST[each.outcome]}"
-        groups.setdefault((f"{each.at:%Y-%m-%d}", who, each.reason), {})[each.about] = None
-    for (day, who, reason), names in groups.items():
-        yield f"Review of {day}: {who} {listed(list(names))}: {reason}"
+    groups = grouped(((d.at.date(), d.by, d.outcome, d.reason), d.about) for d in decisions)
+    for (day, by, outcome, reason), names in groups.items():
+        about = listed(list(dict.fromkeys(names)))
+        yield f"Review of {day}: {by} {_PAST[outcome]} {about}: {reason}"
 
 
 def on_acceptances(acceptances: Sequence[Acceptance]) -> Iterator[str]:
@@ -120,9 +119,6 @@ def on_acceptances(acceptances: Sequence[Acceptance]) -> Iterator[str]:
 
 
 def idle_checks(summaries: Sequence[CaseEvidence]) -> Iterator[str]:
-    cases: dict[str, list[str]] = {}
-    for summary in summaries:
-        for key in summary.idle:
-            cases.setdefault(key, []).append(summary.info.id)
+    cases = grouped((key, summary.info.id) for summary in summaries for key in summary.idle)
     for key, names in sorted(cases.items()):
         yield f"{key} in {listed(names, 3)}: it applied to no reply of the candidate"

@@ -12,6 +12,7 @@ from pytest_aigate.records.case_info import ALL, EVERY_TAG, CaseInfo
 from pytest_aigate.records.metrics import CALL_METRICS, CASES, COMPOSITE, PASS_METRICS, Metric
 from pytest_aigate.records.policy import Policy, Rule, RuleKind, Severity
 from pytest_aigate.util.errors import ConfigError
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.models import AnyCase, NonNegative, Number, Positive, Strict
 from pytest_aigate.util.text import did_you_mean, suggestion
 from pytest_aigate.util.validation import KeyPath
@@ -57,10 +58,7 @@ def rule_keys(metrics: Mapping[str, Metric]) -> dict[str, tuple[Metric, RuleKind
 
 
 def in_slices(cases: Sequence[T], tags: Callable[[T], Iterable[str]]) -> dict[str, list[T]]:
-    slices: dict[str, list[T]] = {}
-    for case in cases:
-        for tag in tags(case):
-            slices.setdefault(tag, []).append(case)
+    slices = grouped((tag, case) for case in cases for tag in tags(case))
     return {ALL: list(cases)} | dict(sorted(slices.items()))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pytest_aigate.gate.formatting import percent
 from pytest_aigate.gate.measures import Measures
 from pytest_aigate.gate.rules import Rulebook
+from pytest_aigate.gate.safeguards import over_cases
 from pytest_aigate.gate.statistics import Z_ONE_SIDED
 from pytest_aigate.records.case_info import ALL
 from pytest_aigate.records.outages import FailedCalls
@@ -65,17 +66,13 @@ def _stray_hard_failures(book: Rulebook) -> Iterator[RuleResult]:
         for case in book.slices[ALL]
         if case.info.id in strays and case.ruled and not case.hard
     }
-    if cases := [case for case, checks in failed.items() if checks]:
-        checks = listed(sorted(set().union(*failed.values())))
-        yield RuleResult(
-            rule="hard_failure",
-            verdict="FAIL",
-            actual=len(cases),
-            threshold=0,
-            message=f"{counted(len(cases), 'case')} failed a hard check in the reply to a probe "
-            f"or a retry: {checks}; the journal's `stray_hard_failure` records hold the replies",
-            cases=cases,
-        )
+    checks = listed(sorted(set().union(*failed.values())))
+    message = (
+        f"failed a hard check in the reply to a probe or a retry: {checks}; the journal's "
+        "`stray_hard_failure` records hold the replies"
+    )
+    cases = [case for case in book.slices[ALL] if failed.get(case.info.id)]
+    return over_cases("hard_failure", "FAIL", cases, message)
 
 
 def _steady_errors(book: Rulebook, record: FailedCalls) -> Iterator[RuleResult]:

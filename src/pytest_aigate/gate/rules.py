@@ -83,20 +83,21 @@ class Rulebook:
         return compares and not self.ledger.has_baseline
 
     @property
-    def are_hosted_differently(self) -> bool:
-        sides = self.ledger.releases.values()
-        return any(release.hosted_differently for side in sides for release in side)
+    def why_latency_is_not_comparable(self) -> str | None:
+        releases = [release for side in self.ledger.releases.values() for release in side]
+        if len({release.stored for release in releases}) > 1:
+            return "one release is live and the other is recorded"
+        if any(release.hosted_differently for release in releases):
+            return "only one release ran in pytest's process"
+        return None
 
     def _why_not(self, rule: Rule) -> str | None:
         ledger = self.ledger
         if rule.metric == CASES.name:
             return None
-        stored = {release.stored for side in ledger.releases.values() for release in side}
         is_latency = ledger.metrics[rule.metric].source == "latency"
-        if is_latency and rule.kind == "regression" and len(stored) > 1:
-            return "one release is live and the other is recorded"
-        if is_latency and rule.kind == "regression" and self.are_hosted_differently:
-            return "only one release ran in pytest's process"
+        if is_latency and rule.kind == "regression" and self.why_latency_is_not_comparable:
+            return self.why_latency_is_not_comparable
         summaries, names = self.slices.get(rule.slice, []), self._parts(rule)
         ruled = [each.ruled for each in summaries if each.ruled]
         if not any(produces(view.info, name) for view in ruled for name in names):

@@ -30,13 +30,10 @@ _SHARE_IN_A_COLLAPSE, _FEWEST_IN_A_COLLAPSE = 0.1, 3
 _MANY_SILENT_USERS = 3
 
 
-def _over_cases(
-    rule: str,
-    verdict: Verdict,
-    cases: Sequence[CaseEvidence],
-    message: str,
-    reason: str | None = None,
+def over_cases(
+    rule: str, verdict: Verdict, cases: Sequence[CaseEvidence], message: str
 ) -> Iterator[RuleResult]:
+    """A finding, if there are any cases. `message` follows their number."""
     if cases:
         yield RuleResult(
             rule=rule,
@@ -45,7 +42,7 @@ def _over_cases(
             threshold=0,
             message=f"{counted(len(cases), 'case')} {message}",
             cases=[each.info.id for each in cases],
-            reason=reason,
+            reason="MISSING_CASES" if rule == NO_RESULT else None,
         )
 
 
@@ -64,19 +61,19 @@ def _passed_nothing(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[R
     excused = any(each.within_noise for each in book.results)
     if excused and not any(each.ruled and each.ruled.candidate.passed for each in scored):
         message = "ran, and the candidate passed no run"
-        yield from _over_cases("nothing_passed", "NEEDS_REVIEW", scored, message)
+        yield from over_cases("nothing_passed", "NEEDS_REVIEW", scored, message)
 
 
 def _breaches(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
     hard = [each for each in cases if each.hard]
     checks = listed(sorted({key for each in hard for key in each.hard}))
-    yield from _over_cases("hard_failure", "FAIL", hard, f"failed a hard check: {checks}")
+    yield from over_cases("hard_failure", "FAIL", hard, f"failed a hard check: {checks}")
     yield from _high_risk(
         [each for each in cases if each.info.risk == "high"], book.no_case_is_flaky
     )
     unverified = [each for each in cases if each.hard_check_unverified and not each.hard]
     message = "left a hard check undecided, or without anything to check in the candidate's reply"
-    yield from _over_cases("hard_check", "NEEDS_REVIEW", unverified, message)
+    yield from over_cases("hard_check", "NEEDS_REVIEW", unverified, message)
     vital = [
         each
         for each in cases
@@ -84,7 +81,7 @@ def _breaches(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleRes
         and (_is_guarded(each, book) or (each.missing and each.info.risk == "high"))
     ]
     message = "with a hard check or high risk could not be finished"
-    yield from _over_cases(NO_RESULT, "ERROR", vital, message, "MISSING_CASES")
+    yield from over_cases(NO_RESULT, "ERROR", vital, message)
     yield from _collapse(cases)
     yield from _shared_data([each for each in cases if each.shared_cause])
     yield from _unchecked(cases)
@@ -116,16 +113,16 @@ def _high_risk(cases: Sequence[CaseEvidence], no_case_is_flaky: bool) -> Iterato
                 suspect.append(each)
             elif view.live_failures >= LIVE_FAILURES_TO_REVIEW:
                 failing.append(each)
-    yield from _over_cases("high_risk", "FAIL", broken, "of high risk got worse")
+    yield from over_cases("high_risk", "FAIL", broken, "of high risk got worse")
     message = "of high risk lost every pair that could be run"
-    yield from _over_cases("high_risk", "NEEDS_REVIEW", suspect, message)
+    yield from over_cases("high_risk", "NEEDS_REVIEW", suspect, message)
     message = (
         f"of high risk failed {LIVE_FAILURES_TO_REVIEW} or more fresh runs, where the stored "
         "baseline passed all that it has; a live baseline would show whether that is new"
     )
-    yield from _over_cases("high_risk", "NEEDS_REVIEW", failing, message)
+    yield from over_cases("high_risk", "NEEDS_REVIEW", failing, message)
     undecided = [each for each in cases if each.doubts]
-    yield from _over_cases("high_risk", "NEEDS_REVIEW", undecided, "of high risk went undecided")
+    yield from over_cases("high_risk", "NEEDS_REVIEW", undecided, "of high risk went undecided")
 
 
 def _collapse(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
@@ -147,7 +144,7 @@ def _collapse(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
             "that always passed before now fail on both releases, so something that both use has "
             "changed, such as the model; mend that, or accept these cases"
         )
-        yield from _over_cases(COLLAPSE, "NEEDS_REVIEW", fallen, message)
+        yield from over_cases(COLLAPSE, "NEEDS_REVIEW", fallen, message)
 
 
 def _shared_data(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
@@ -157,7 +154,7 @@ def _shared_data(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
         f"failed on both releases, over text that this change edits at {places}; if the baseline "
         "reads the candidate's database or index, give it one of its own"
     )
-    yield from _over_cases("shared_data", "NEEDS_REVIEW", cases, message)
+    yield from over_cases("shared_data", "NEEDS_REVIEW", cases, message)
 
 
 def _unchecked(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
@@ -167,11 +164,11 @@ def _unchecked(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
     more = count_families(each.info for each in cases if each.skipped_checks_delta < 0)
     if sign_test(fewer, more) <= UNCHECKED_ALPHA:
         message = "passed on fewer checks than the baseline did: the others found nothing to check"
-        yield from _over_cases("idle_check", "NEEDS_REVIEW", with_fewer_checks, message)
+        yield from over_cases("idle_check", "NEEDS_REVIEW", with_fewer_checks, message)
     elif keys := _idle_throughout(cases):
         idle = [each for each in cases if set(keys) & set(each.idle)]
         message = f"gave {listed(keys)} nothing to check in any reply of the candidate"
-        yield from _over_cases("idle_check", "NEEDS_REVIEW", idle, message)
+        yield from over_cases("idle_check", "NEEDS_REVIEW", idle, message)
 
     unscored = [each for each in cases if any(each.unscored)]
     new, old = (sum(each.unscored[side] for each in unscored) for side in (0, 1))
@@ -181,7 +178,7 @@ def _unchecked(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
             f"{counted(new, 'answer')} of the candidate, and on {old:,} of the baseline"
         )
         blamed = [each for each in unscored if each.unscored[0]]
-        yield from _over_cases("unscored_answers", "NEEDS_REVIEW", blamed, message)
+        yield from over_cases("unscored_answers", "NEEDS_REVIEW", blamed, message)
 
 
 def _idle_throughout(cases: Sequence[CaseEvidence]) -> list[str]:
@@ -215,7 +212,7 @@ def _silent_users(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
             "had a simulated user who always left after the first reply, so no conversation was "
             "tested; read the transcripts, and try a stronger model under [simulator]"
         )
-        yield from _over_cases("silent_users", "NEEDS_REVIEW", silent, message)
+        yield from over_cases("silent_users", "NEEDS_REVIEW", silent, message)
 
 
 def _users_who_left_early(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
@@ -234,7 +231,7 @@ def _users_who_left_early(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iter
         "being asked a question; read the transcripts, and try a stronger model under [simulator]"
     )
     left = [case for case in cases if case.info.checks and was_cut_short(case)]
-    yield from _over_cases("silent_users", "NEEDS_REVIEW", left, message)
+    yield from over_cases("silent_users", "NEEDS_REVIEW", left, message)
 
 
 def _nothing_compared(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
@@ -247,7 +244,7 @@ def _nothing_compared(cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:
 
     message = "did not pass, and the baseline gave no answer to show whether that is new"
     failing = [case for case in cases if not has_passed(case)]
-    yield from _over_cases("nothing_compared", "NEEDS_REVIEW", failing, message)
+    yield from over_cases("nothing_compared", "NEEDS_REVIEW", failing, message)
 
 
 def _unmeasured_run(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleResult]:

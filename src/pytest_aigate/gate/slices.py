@@ -31,6 +31,7 @@ from pytest_aigate.records.report import (
 )
 from pytest_aigate.records.sides import SIDES, Side
 from pytest_aigate.records.tracks import NO_ERROR, WHOLE_CASE
+from pytest_aigate.util.grouping import grouped
 
 _ALL_FIELDS = set(CaseReport.model_fields)
 _counts = cache(Counts)
@@ -41,10 +42,7 @@ def slice_report(name: str, book: Rulebook) -> SliceReport:
 
 
 def task_type_reports(book: Rulebook) -> dict[str, SliceReport]:
-    by_type: dict[str, list[CaseEvidence]] = {}
-    for summary in book.slices[ALL]:
-        if summary.info.task_type:
-            by_type.setdefault(summary.info.task_type, []).append(summary)
+    by_type = grouped((name, case) for case in book.slices[ALL] if (name := case.info.task_type))
     return {name: _figures_of(by_type[name], None, book) for name in sorted(by_type)}
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import partial
+from os.path import expanduser, expandvars
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,6 +50,7 @@ class Presenter:
         self._config, self._plan, self._report_dir = config, plan, report_dir
         self._report: Report | None = None
         self._tolerated: dict[str, pytest.TestReport] = {}
+        self._tolerated_cases: set[str] = set()
         self._missing: set[str] = set()
         self._gate: pytest.TestReport | None = None
         self._complaints: list[str] = []
@@ -79,6 +81,7 @@ class Presenter:
             case = self._plan.case_of(each.nodeid)
             if case and gate_decides and case.id not in blocking:
                 self._tolerated[each.nodeid] = each
+                self._tolerated_cases.add(case.id)
             elif case and case.id in missing:
                 self._missing.add(self._plan.names[case.id])
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
@@ -105,9 +108,7 @@ class Presenter:
         path = self._plan.project.settings.source.path
         file = Path(os.path.relpath(path, self._config.rootpath)).as_posix()
         manager = self._config.pluginmanager
-        excluded = [
-            plugin for name in _NOT_FOR_THE_GATE_TESTCASE if (plugin := manager.get_plugin(name))
-        ]
+        excluded = list(filter(None, map(manager.get_plugin, _NOT_FOR_THE_GATE_TESTCASE)))
         log = manager.subset_hook_caller("pytest_runtest_logreport", excluded)
         phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
         for when in phases:
@@ -125,13 +126,11 @@ class Presenter:
             log(report=each)
 
     def _relabel(self, reporter: pytest.TerminalReporter) -> None:
-        if self._tolerated:
-            tolerated = set(map(id, self._tolerated.values()))
-            failed = [
-                each for each in reporter.stats.pop("failed", []) if id(each) not in tolerated
-            ]
+        if tolerated := list(self._tolerated.values()):
+            moved = set(map(id, tolerated))
+            failed = [each for each in reporter.stats.pop("failed", []) if id(each) not in moved]
             reporter.stats |= {"failed": failed} if failed else {}
-            internals.add_to_summary(reporter, TOLERATED, list(self._tolerated.values()))
+            internals.add_to_summary(reporter, TOLERATED, tolerated)
         if self._gate and not reporter.stats.get("failed"):  # the last line must not be green
             internals.add_to_summary(reporter, "failed", [self._gate])
 
@@ -144,12 +143,12 @@ class Presenter:
             for each in failed
             if each.nodeid not in self._tolerated and (case := self._plan.case_of(each.nodeid))
         }
-        if self._config.get_verbosity() > 0 or len(by_id) <= _FAILURES_IN_FULL[report.scope]:
+        in_full = _FAILURES_IN_FULL[report.scope]
+        if self._config.get_verbosity() > 0 or len(by_id) <= in_full:
             return
-        cases = case_phrases.by_urgency(
-            [c for c in report.cases if c.id in by_id], report.blocking_cases
-        )
-        self._left_out = {id(by_id[case.id]) for case in cases[_FAILURES_IN_FULL[report.scope] :]}
+        cases = [case for case in report.cases if case.id in by_id]
+        rest = case_phrases.by_urgency(cases, report.blocking_cases)[in_full:]
+        self._left_out = {id(by_id[case.id]) for case in rest}
         internals.wrap_failure_sections(reporter, partial(self._in_part, reporter))
 
     def _in_part(self, reporter: pytest.TerminalReporter, section: Callable[[], None]) -> None:
@@ -186,8 +185,7 @@ class Presenter:
         colour: dict[str, Any] = {terminal.colour_of(report.verdict): True}
         reporter.write_sep("=", f"aigate: {phrases.title(report)}", bold=True, **colour)
         width = min(self._config.get_terminal_writer().fullwidth, terminal.WIDEST)
-        tolerated = sorted(c.id for each in self._tolerated if (c := self._plan.case_of(each)))
-        summary = summarise(report)
+        summary, tolerated = summarise(report), sorted(self._tolerated_cases)
         for line in (
             *terminal.render(summary.sections, width),
             *terminal.names_line("Tolerated failures (-v shows them)", tolerated, width),
@@ -211,14 +209,8 @@ class Presenter:
         written = self._config.getoption("xmlpath", None)
         keep_properties = self._plan.project.settings.tables.report.junit_properties
         if written and (self._tolerated or self._missing or not keep_properties):
-            path = self._config.invocation_params.dir / os.path.expanduser(
-                os.path.expandvars(written)
-            )
-            names = {
-                self._plan.names[c.id]
-                for each in self._tolerated
-                if (c := self._plan.case_of(each))
-            }
+            path = self._config.invocation_params.dir / expanduser(expandvars(written))
+            names = {self._plan.names[case] for case in self._tolerated_cases}
             junit.rewrite(path, names, self._missing, keep_properties=keep_properties)
 
 

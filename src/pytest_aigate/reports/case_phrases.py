@@ -7,6 +7,7 @@ from pytest_aigate.records.check_result import CheckResult, Component
 from pytest_aigate.records.report import CaseReport, Report
 from pytest_aigate.records.request_change import RequestChange
 from pytest_aigate.records.results import FaultKind
+from pytest_aigate.util.grouping import grouped
 
 STANDINGS = ("broken", "worse", "missing", "failing", "fixed", "better", "passing")
 _URGENCY = {name: rank for rank, name in enumerate(STANDINGS)}
@@ -47,10 +48,7 @@ def regressions(report: Report) -> dict[Component | None, list[CaseReport]]:
         if case.component and case.change != "missing"
         if broke(case) or case.hard_failures or case.id in blocking
     ]
-    groups: dict[Component | None, list[CaseReport]] = {}
-    for case in by_urgency(troubled, blocking):
-        groups.setdefault(_suspected_component(case), []).append(case)
-    return groups
+    return grouped((_suspected_component(case), case) for case in by_urgency(troubled, blocking))
 
 
 def by_cause(report: Report) -> list[list[tuple[CaseReport, RequestChange]]]:

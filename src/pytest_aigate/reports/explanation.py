@@ -12,6 +12,7 @@ from pytest_aigate.records.tracks import clearest_failure
 from pytest_aigate.records.transcripts import ending_in_words, is_simulated, messages_of
 from pytest_aigate.reports.case_phrases import check_label
 from pytest_aigate.reports.phrases import HOW_TO_SEE_TEXT
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.text import clip, counted, printable, quoted
 
 _COMPACT_JSON = json.JSONEncoder(separators=(",", ":"))
@@ -131,12 +132,8 @@ def as_property(result: CaseResult, case: CaseInfo) -> str:
     for side in SIDES:
         checks = [check for trial in result.trials(side) for check in trial.checks]
         graded = {check_label(c) for c in checks if c.score not in (None, c.outcome == "passed")}
-        outcomes: dict[str, list[str]] = {}
-        scores: dict[str, list[float | None]] = {}
-        for check in checks:
-            outcomes.setdefault(label := check_label(check), []).append(check.outcome)
-            if label in graded:
-                scores.setdefault(label, []).append(check.score)
+        outcomes = grouped((check_label(check), check.outcome) for check in checks)
+        scores = grouped((check_label(c), c.score) for c in checks if check_label(c) in graded)
         passed, runs = _counts(result, side, case)
         if runs or checks:
             counts = {"runs": runs, "passed": passed, "checks": outcomes}

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from pytest_aigate.gate.formatting import money, points, with_currency
+from pytest_aigate.gate.formatting import money, points
 from pytest_aigate.gate.safeguards import COLLAPSE
 from pytest_aigate.privacy.filter import HIDDEN
 from pytest_aigate.records.behaviour import Behaviour
@@ -205,7 +205,7 @@ def cost_of(spent: Spending, role: str | None = None) -> str | None:
     if not any(each in spent.cost for each in roles):
         return None
     about = "about " if any(map(spent.estimated.get, roles)) else ""
-    amount = with_currency(sum(spent.cost.get(each, 0) for each in roles), spent.currency)
+    amount = f"{money(sum(spent.cost.get(each, 0) for each in roles))} {spent.currency}"
     return ("over " if any(map(spent.unpriced.get, roles)) else about) + amount
 
 

@@ -313,17 +313,15 @@ def _shown(cell: Any) -> str:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """Write xlsx, TSV or else CSV, by the suffix. Numbers stay numbers, and text stays text."""
-    if path.suffix.lower() == ".xlsx":
-        write_whole(path, xlsx_bytes(header, rows))
-    else:
-        write_whole(path, csv_bytes(header, rows, "\t" if path.suffix.lower() == ".tsv" else ","))
+    """Write xlsx or else CSV, by the suffix. Numbers stay numbers, and text stays text."""
+    as_bytes = xlsx_bytes if path.suffix.lower() == ".xlsx" else csv_bytes
+    write_whole(path, as_bytes(header, rows))
 
 
-def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[Cell]], separator: str = ",") -> bytes:
+def csv_bytes(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
     """With a byte-order mark, without which Excel misreads UTF-8."""
     text = io.StringIO()
-    csv.writer(text, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC).writerows(
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
         for row in chain([header], rows)
     )

@@ -21,6 +21,7 @@ from pytest_aigate.checks.judge.pairwise import reconcile
 from pytest_aigate.checks.judge.rubrics import PASS_MARK
 from pytest_aigate.privacy.filter import Private
 from pytest_aigate.util.errors import ConfigError
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.models import Record
 from pytest_aigate.util.text import clip, counted
 from pytest_aigate.workbench.calibrate.labels import FORMS, Kind, Label, consensus, kind_of, plain
@@ -92,8 +93,7 @@ def _differing_pairs(labels: Sequence[Any]) -> float:
 
 def _squared_differences(labels: Sequence[float]) -> float:
     """The sum of the squared differences over all ordered pairs."""
-    mean = sum(labels) / len(labels)
-    return 2 * len(labels) * sum((label - mean) ** 2 for label in labels)
+    return 2 * len(labels) ** 2 * pvariance(labels)
 
 
 def correlations(one: Sequence[float], other: Sequence[float]) -> dict[str, float | None]:
@@ -297,10 +297,7 @@ def measure(
 
 
 def _of_dimensions(rows: Sequence[LabelledRow]) -> dict[str, Figures]:
-    by_name: dict[str, list[LabelledRow]] = {}
-    for row in rows:
-        for name, dimension in row.dimensions.items():
-            by_name.setdefault(name, []).append(dimension)
+    by_name = grouped(dimension for row in rows for dimension in row.dimensions.items())
     return {name: measure(each, kind="score") for name, each in by_name.items()}
 
 

@@ -11,6 +11,7 @@ from pytest_aigate.records.report import Report, SliceReport
 from pytest_aigate.reports import phrases
 from pytest_aigate.store.compatibility import NAMES_A_DEPLOYMENT
 from pytest_aigate.store.journal import open_journal
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.text import clip, digest, listed
 from pytest_aigate.workbench.child_pytest import PytestOutcome
 from pytest_aigate.workbench.compare.resuming import settings_hash
@@ -161,10 +162,7 @@ def cautions(runs: Sequence[GatedCandidate]) -> list[str]:
     found = []
     if undecided := [each.result.name for each in runs if each.result.verdict == "ERROR"]:
         found.append(f"The comparison is incomplete: {listed(undecided)} could not be gated.")
-    names_by_caution: dict[str, list[str]] = {}
-    for each in runs:
-        for caution in each.cautions:
-            names_by_caution.setdefault(caution, []).append(each.result.name)
+    names_by_caution = grouped((text, run.result.name) for run in runs for text in run.cautions)
     return found + [f"{listed(names)}: {caution}" for caution, names in names_by_caution.items()]
 
 

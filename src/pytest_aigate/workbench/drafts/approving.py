@@ -23,7 +23,7 @@ from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.files import read_bytes
 from pytest_aigate.util.text import as_text, encodable, listed, suggestion
 from pytest_aigate.util.yaml_reader import Map, YamlError, read_yaml
-from pytest_aigate.workbench.drafts.excerpts import Excerpt, Excerpts
+from pytest_aigate.workbench.drafts.excerpts import Excerpts
 from pytest_aigate.workbench.drafts.writing import cases_in, save
 
 Files = dict[Path, bytes]
@@ -114,7 +114,7 @@ class Approval:
         self.rejected: list[Case] = []
         self._hashes = {case.id: case.hash for case in project.golden}
         self._written = cache(lambda path: written_cases(read_bytes(path)))
-        self._excerpts = Excerpts(project)
+        self._excerpts = Excerpts(project, self._hashes)
 
     def approve_named(self, names: Sequence[str], expectations: Sequence[str]) -> None:
         """Approve all of these drafts, or raise ConfigError and approve none."""
@@ -168,7 +168,7 @@ class Approval:
         self._change(draft, checks)
 
     def _change(self, draft: Pending, checks: dict[str, str]) -> None:
-        files = _with_checks(draft.case, self._excerpt(draft.case).text, checks)
+        files = _with_checks(draft.case, self._excerpts.of(draft.case).text, checks)
         [draft.case] = self._verified(files, {draft.case.id}, "draft")
         draft.checks, draft.is_changed = checks, True
 
@@ -182,13 +182,10 @@ class Approval:
         self.rejected += self._decide(draft, "retired")
 
     def _decide(self, draft: Pending, status: str) -> list[Case]:
-        case, excerpt = draft.case, self._excerpt(draft.case)
+        case, excerpt = draft.case, self._excerpts.of(draft.case)
         files = _with_checks(case, excerpt.text, draft.checks if draft.is_changed else None)
         cases = self._set_status(files, [case], status, {})
         return self._save({case.path: excerpt.put_back(files[case.path])}, cases)
-
-    def _excerpt(self, case: Case) -> Excerpt:
-        return self._excerpts.of(case, self._hashes[case.id])
 
     def _save(self, files: Files, cases: list[Case]) -> list[Case]:
         save(files)

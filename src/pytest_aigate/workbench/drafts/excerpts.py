@@ -1,7 +1,7 @@
 """Takes one case out of its file, so that an edit to it need not parse thousands of others."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -27,12 +27,13 @@ class Excerpt(NamedTuple):
 
 
 class Excerpts:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, hashes: Mapping[str, str]) -> None:
+        """`hashes` are those of the cases as their files now have them, by id."""
+        self._project, self._hashes = project, hashes
         self._parts: dict[Path, dict[str | None, bytes]] = {}
         """Each file's text, by case. Its header comes first, under None."""
 
-    def of(self, case: Case, case_hash: str) -> Excerpt:
+    def of(self, case: Case) -> Excerpt:
         """The file's header and this case, if that reads the same alone. Else the whole file."""
         content = read_bytes(case.path)
         with suppress(ValueError, KeyError, yaml.YAMLError, ConfigError):
@@ -44,7 +45,7 @@ class Excerpts:
             # Through an anchor, an edit can change other cases.
             if b"".join(parts.values()) == content and not _ANCHOR.search(excerpt.text):
                 [alone] = cases_in(self._project, {case.path: excerpt.text})
-                if alone.hash == case_hash:
+                if alone.hash == self._hashes[case.id]:
                     return excerpt
         return Excerpt(content, lambda edited: edited)
 

@@ -1,6 +1,5 @@
 """What can be asked of the history. Lists of runs are newest first; trends are oldest first."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +12,7 @@ from pytest_aigate.records.journal_entries import Verdict
 from pytest_aigate.records.report import Counts
 from pytest_aigate.records.sides import SIDES
 from pytest_aigate.reports.page.trend import PassRate, Trends
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.models import Record
 from pytest_aigate.workbench.history import summary
 from pytest_aigate.workbench.history.database import Database, cases, runs, slices
@@ -98,10 +98,8 @@ class History:
         )
         if name is not None:
             query = query.where(slices.c.name == self._label(name))
-        trends = defaultdict(list)
-        for row in self._rows(query):
-            if row["candidate"] is not None:
-                trends[row["name"]].append(SlicePoint(**row))
+        rows = (row for row in self._rows(query) if row["candidate"] is not None)
+        trends = grouped((row["name"], SlicePoint(**row)) for row in rows)
         return dict(sorted(trends.items(), key=lambda each: (each[0] != ALL, each[0])))
 
     def pass_rates(self) -> Trends:

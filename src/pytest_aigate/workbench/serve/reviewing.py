@@ -7,7 +7,7 @@ from pytest_aigate.privacy.filter import Privacy
 from pytest_aigate.records.report import RuleResult
 from pytest_aigate.reports import folder
 from pytest_aigate.reports.case_phrases import check_label
-from pytest_aigate.reports.phrases import private_link
+from pytest_aigate.reports.phrases import private_link, rule_message
 from pytest_aigate.run.loading import Project
 from pytest_aigate.store.journal import journal_path, read_journal
 from pytest_aigate.tools.review import facts
@@ -125,7 +125,7 @@ def _view(review: Review, privacy: Privacy, offset: int) -> schemas.RunReview:
             **shared(item),
             rule=item.rule,
             slice=item.slice,
-            message=printable(privacy.mask(item.message)),
+            message=printable(privacy.mask(rule_message(item))),
             cases=item.cases[:_MOST_CASES_NAMED],
             case_count=len(item.cases),
         )
