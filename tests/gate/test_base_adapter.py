@@ -55,7 +55,7 @@ def test_it_passes_if_the_application_does_as_well_when_it_is_called_as_before(p
     run = gate(project, behind("gate_app.py"), after, options=options)
 
     assert (run.verdict, run.violations) == ("PASS", []), run.output
-    assert "so that was also called as before" in " ".join(run.report["notes"])
+    assert "was also called as before" in " ".join(run.report["notes"])
 
 
 @pytest.mark.parametrize("edit", [lambda case: [], lambda case: [case | {"expect": ANYTHING}]])
@@ -87,7 +87,7 @@ def test_it_needs_review_if_the_earlier_call_no_longer_works(project):
     run = gate(project, behind("gate_app.py"), after)
 
     assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
-    assert "it could not be called as before" in run.report["violations"][0]["message"]
+    assert "before: it gave no answer (AttributeError)" in " ".join(run.report["notes"])
 
 
 @pytest.mark.parametrize(
@@ -304,6 +304,8 @@ def test_so_is_the_package_that_it_is_moved_to(project):
         ("shop.py", "os.environ.get('PYTEST_CURRENT_TEST')", "NEEDS_REVIEW"),
         ("shop.py", "'pytest' in sys.modules", "NEEDS_REVIEW"),
         ("shop.py", "{'ci': False}", "NEEDS_REVIEW"),
+        ("shop.js", "const { CI, SHORT } = process.env", "NEEDS_REVIEW"),
+        ("shop.py", "True  # slow in CI", "PASS"),
         ("shop.py", "os.getenv('CITY')", "PASS"),
         ("tests/helpers.py", "os.getenv('CI')", "PASS"),
     ],
@@ -358,3 +360,26 @@ def test_an_edit_of_the_call_does_not_hide_that_of_the_grading(project):
     run = gate(project, {"gate.toml": MAPPED, "shop.py": SERVICE}, after)
 
     assert "grades its replies: the candidate's deterministic;" in run.output.replace("\n  ", " ")
+
+
+@pytest.mark.parametrize("options", [(), ("-n", "2")], ids=["alone", "with workers"])
+@pytest.mark.parametrize("file", ["ignored.txt", "new.txt", "limit.txt"])
+def test_the_earlier_call_does_not_see_what_todays_writes(project, file, options):
+    reads = f"from pathlib import Path\nFILE = Path({file!r})\n"
+    reads += "LIMIT = int(FILE.read_text()) if FILE.exists() else 1\n"
+    before = behind("gate_app.py") | {".gitignore": "ignored.txt", "limit.txt": "1"}
+    after = {"shop.py": reads + APPLICATION.replace("99", "LIMIT")}
+    writes = "import os\nopen(f'{os.getpid()}.pyc', 'w').write('99')\n"
+    after["gate_app.py"] = f"{writes}os.replace(f'{{os.getpid()}}.pyc', {file!r})\n{ADAPTER}"
+
+    run = gate(project, before, after, options=options)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output
+
+
+@pytest.mark.parametrize(("file", "verdict"), [("page.js", "NEEDS_REVIEW"), ("NEWS.md", "PASS")])
+def test_a_rename_is_not_followed_while_other_code_has_the_old_name(project, file, verdict):
+    before = {"gate.toml": MAPPED, "shop.py": SERVICE}
+    after = {name: text.replace("WAY", "MODE") for name, text in before.items()}
+
+    assert gate(project, before | {file: "WAY = 'usual'"}, after).verdict == verdict

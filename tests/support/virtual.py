@@ -17,7 +17,7 @@ import random
 import selectors
 import tempfile
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
@@ -49,7 +49,7 @@ from pytest_aigate.runner.old_forms import run_with_old_forms
 from pytest_aigate.store.journal import parse_entry, serialise
 from pytest_aigate.store.kept_draws import draws_folder, settle
 from pytest_aigate.store.memory import memory_path, recall, remember
-from pytest_aigate.util.errors import InfrastructureError
+from pytest_aigate.util.errors import ConfigError, InfrastructureError
 from support.stored import commit
 
 
@@ -278,7 +278,8 @@ def _run(project, sides, loop, base):
     if base and base.call:
         earlier = project.resolver.resolve("candidate", "candidate").release
         earlier.is_called_as_before = True
-        runner = also_calling(earlier, runner, context)
+        with suppress(ConfigError):
+            runner = also_calling(earlier, runner, context)
     reuse = plan_reuse(project, runner, start.run_id, print, base if base and base.call else None)
 
     async def run_case(case, priority):

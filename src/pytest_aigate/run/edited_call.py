@@ -13,6 +13,7 @@ from typing import Any
 
 from pytest_aigate.releases.git.renames import Renames
 from pytest_aigate.releases.git.repository import Revision
+from pytest_aigate.run.loading import Project
 from pytest_aigate.util.files import STATE_FOLDER
 from pytest_aigate.util.text import digest, encodable
 
@@ -25,6 +26,7 @@ _CALL_THE_APPLICATION = (
 )
 _START_NODE = ("package.json", "tsconfig.json", "nodemon.json", ".npmrc")
 _GIVES_A_VALUE = re.compile(r"""(?:[A-Z_]{3,}=|(?<![\w-])(?:--\w|-r )|"require"\s*:\s*\[?\s*)\S*""")
+_PROSE = (".md", ".mdx", ".rst")
 _MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
 
 Table = Mapping[str, Any]
@@ -40,16 +42,22 @@ class EditedCall:
 
 
 def edited_call(
-    old: Table, new: Table, root: Path, revision: Revision, files: Collection[str]
+    old: Table, new: Table, project: Project, revision: Revision, files: Collection[str]
 ) -> EditedCall | None:
     """`old` and `new` are the candidate's tables, and `files` the application's changed ones."""
     # A local copy of a file can stand in for a default. `[reuse]` has its own guard.
     local = (p for p in revision.newly_tracked_though_ignored() if f"{STATE_FOLDER}/" not in p)
     launchers = _launchers(new, revision, files)
-    paths = sorted({*_adapters([old, new], root, revision, files), *launchers, *local})
+    paths = sorted({*_adapters([old, new], project.root, revision, files), *launchers, *local})
     if {*files} <= {*paths}:  # they may be all the application there is
         paths = []
-    renames = Renames(revision, [path for path in files if path not in paths])
+    own = [project.settings.source.path, *{case.path for case in project.golden}]
+    of_the_gate = {*paths, *map(revision.path_of, own)}
+
+    def is_code(path: str) -> bool:
+        return path not in of_the_gate and not path.endswith(_PROSE)
+
+    renames = Renames(revision, list(filter(is_code, files)), is_code)
     now = {key: new[key] for key in _CALL_THE_APPLICATION if key in new}
     before = _with_models_of(now, {key: old[key] for key in _CALL_THE_APPLICATION if key in old})
     texts = (json.dumps(each, ensure_ascii=False, indent=0, default=str) for each in (before, now))

@@ -32,12 +32,12 @@ _PYTEST_SETTINGS = (
     *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
     *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
-_SET_BY_CI = r"(?:CI|GITHUB_ACTIONS|GITLAB_CI|PYTEST_\w+)"
 _ASKS_FOR_CI = re.compile(
-    rf"""(?i)["']{_SET_BY_CI}["']|env\.{_SET_BY_CI}\b"""
-    r"""|\bci *: *bool|["']pytest["'] (?:not )?in sys\.modules"""
+    r"""(?<![$\w{-])(?:CI|GITHUB_ACTIONS|GITLAB_CI|PYTEST_\w+)(?![\w/-])"""
+    r"""|["']ci["']|\bci *: *bool|["']pytest["'] (?:not )?in sys\.modules"""
 )
-"""In any letter case, since many libraries fill a setting from the variable of its name."""
+"""In lower case too, since many libraries fill a setting from the variable of its name."""
+_COMMENT = re.compile(r"""(?m)(?<!\S)(?:#|//|/?\* ).*|(?s:"{3}.*?"{3})""")
 _OPTION = re.compile(
     r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?|(?<![\w-])-p[\s"',]+(?!no:)\w[\w.]*"""
     r"|(?m:(?<=^pythonpath).*(?:\n[ \t]+\S.*)*)"
@@ -70,7 +70,7 @@ def edited_settings(
     of_the_call = ["the candidate's reply", "candidate" if describes_what_can_run(old) else ""]
     edited = _edited_grading(project, then, but=of_the_call)
     edited |= _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
-    return edited, edited_call(old, new, project.root, revision, files)
+    return edited, edited_call(old, new, project, revision, files)
 
 
 def _written(project: Project) -> dict[str, Any]:
@@ -124,8 +124,9 @@ def _new_tests_for_ci(revision: Revision, files: Iterable[str]) -> dict[str, str
     edited = {}
     for path in (path for path in files if path.endswith(SCRIPTS)):
         if not (MARKS_AN_ADAPTER.search(path) or ".config." in path):
-            new = _ASKS_FOR_CI.findall(revision.read_today(path))
-            if new and len(new) > len(_ASKS_FOR_CI.findall(revision.read(path))):
+            code = (_COMMENT.sub("", text) for text in revision.before_and_now(path))
+            old, new = map(_ASKS_FOR_CI.findall, code)
+            if len(new) > len(old):
                 edited[encodable(f"a test for CI in {path}")] = digest(new)
     return edited
 

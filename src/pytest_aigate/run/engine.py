@@ -200,10 +200,12 @@ class Run:
             for named in releases.values():
                 self.note(*named.release.notes())
             if judging and judging.call:
-                from pytest_aigate.run.earlier_call import CALLED_AS_BEFORE, with_the_earlier_call
+                from pytest_aigate.run.earlier_call import with_the_earlier_call
 
-                self._runner = with_the_earlier_call(self._runner, judging, project, self.calls)
-                self.note(*([CALLED_AS_BEFORE] if self._runner.earlier_call else []))
+                self._runner, note = with_the_earlier_call(
+                    self._runner, judging, project, self.calls
+                )
+                self.note(note)
             if briefing.run_id and not self.compared:
                 self._reuse = plan_reuse(project, self._runner, briefing.run_id, self.note, judging)
             if self.waits_for_batches and briefing.fingerprints:

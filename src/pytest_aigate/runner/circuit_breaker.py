@@ -160,7 +160,7 @@ class CircuitBreaker:
 
     async def warm_up(self, case: Case) -> list[Reply]:
         """A call that is not compared. No replies if it failed."""
-        outcome = await self._probe_with(case)
+        outcome = await self.probe_with(case)
         return [] if isinstance(outcome, Failure) else outcome
 
     async def check_health(self, failure: Failure) -> None:
@@ -320,7 +320,7 @@ class CircuitBreaker:
         inputs = [case for case in failed.values() if case.id not in check.failing_inputs]
         return inputs or (list(self._answered.values()) if check.is_open else [])
 
-    async def _probe_with(self, case: Case) -> list[Reply] | Failure:
+    async def probe_with(self, case: Case) -> list[Reply] | Failure:
         outcome = await self.call(case, CaseSpend("", PROBE_PRIORITY), is_probe=True)
         if isinstance(outcome, Failure):
             await self._inspect(case, outcome.replies, outcome.error)
@@ -329,7 +329,7 @@ class CircuitBreaker:
         return outcome
 
     async def _probe(self, check: _HealthCheck, cases: Sequence[Case]) -> list[Failure]:
-        outcomes = await together(map(self._probe_with, cases))
+        outcomes = await together(map(self.probe_with, cases))
         failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
         check.failures += failures
         return failures

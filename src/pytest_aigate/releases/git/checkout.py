@@ -57,11 +57,10 @@ class Checkout:
         self.has_additions = False
 
     def add_what_was_built(self, built: Path) -> None:
-        """Link in the files that only `built` has, such as those that an `install` added."""
+        """Link in the files that an `install` command added to `built`, a copy of the revision."""
         self.has_additions = True
         for folder, folders, names in os.walk(built):
             here = self.top / Path(folder).relative_to(built)
-            folders[:] = [name for name in folders if name != "__pycache__"]
             for name in (*folders, *names):
                 if not os.path.lexists(here / name):
                     (here / name).symlink_to(Path(folder, name))

@@ -22,8 +22,10 @@ def _is_named_by(path: str, names: set[str]) -> bool:
 
 
 class Renames:
-    def __init__(self, revision: Revision, changed: Collection[str]) -> None:
-        self._revision, self._changed = revision, changed
+    def __init__(
+        self, revision: Revision, changed: Collection[str], is_code: Callable[[str], bool]
+    ) -> None:
+        self._revision, self._changed, self._is_code = revision, changed, is_code
 
     def followed(self, before: str, now: str) -> str:
         """`before`, with only those of the edits in `now` that follow the changed files."""
@@ -32,16 +34,17 @@ class Renames:
 
     @cached_property
     def _lost_and_gained(self) -> dict[str, tuple[set[str], set[str]]]:
-        """The names that each file no longer has, and newly has. Under "", those of them all."""
-        names = {
-            path: [*map(_names, self._revision.before_and_now(path))] for path in self._changed
-        }
-        names[""] = [set[str]().union(*(each[side] for each in names.values())) for side in (0, 1)]
-        return {path: (old - new, new - old) for path, (old, new) in names.items()}
+        """The names that each file no longer has, and those that it did not have."""
+        names = (map(_names, self._revision.before_and_now(path)) for path in self._changed)
+        changes = ((old - new, new - old) for old, new in names)
+        return dict(zip(self._changed, changes, strict=True))
 
     def _is_renamed(self, was: str, name: str, line: str) -> bool:
+        """Code that still has the old name may be a caller, which the change has broken."""
         changes = self._lost_and_gained.values()
-        return any(was in lost and name in gained for lost, gained in changes)
+        is_lost = any(was in lost for lost, _ in changes)
+        is_replaced = is_lost and any(name in gained for _, gained in changes)
+        return is_replaced and not any(map(self._is_code, self._revision.files_with(was)))
 
     def _is_moved(self, was: str, place: str, line: str) -> bool:
         """A copy is no move: the file must be gone, or have lost a name that the line imports."""

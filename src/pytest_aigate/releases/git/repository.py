@@ -191,6 +191,12 @@ class Revision:
                 return self.read(path), self.read_today(path)
         return "", ""
 
+    def files_with(self, word: str) -> list[str]:
+        """The text files that have this word today, but for those that git ignores."""
+        with suppress(ConfigError):  # git fails if it finds none
+            return _names(_git(self.top, "grep", "-lzIwF", "--untracked", "-e", word))
+        return []
+
     def tracked_today(self) -> set[str]:
         return set(_names(_git(self.top, "ls-files", "-z", "--recurse-submodules")))
 
