@@ -18,6 +18,7 @@ from pytest_aigate.runner.case_runner import CaseRunner
 from pytest_aigate.runner.circuit_breaker import Failure
 from pytest_aigate.runner.context import RunContext
 from pytest_aigate.util.errors import ConfigError
+from pytest_aigate.util.text import clip, encodable
 
 _NAME = "called as before"
 _CASES_TO_TRY = 3
@@ -38,7 +39,8 @@ def with_the_earlier_call(
         earlier = EarlierCall(then, base.revision, base.differing, call.adapters)
         runner = also_calling(earlier, runner, calls)
     except (ConfigError, OSError) as error:
-        return runner, f"The application could not be called as before: {error}."
+        why = encodable(clip(" ".join(str(error).split()), 300))
+        return runner, f"The application could not be called as before: {why}."
     return (
         runner,
         "The application was also called as before. Those calls count as the candidate's.",

@@ -26,7 +26,7 @@ _CALL_THE_APPLICATION = (
 )
 _START_NODE = ("package.json", "tsconfig.json", "nodemon.json", ".npmrc")
 _GIVES_A_VALUE = re.compile(r"""(?:[A-Z_]{3,}=|(?<![\w-])(?:--\w|-r )|"require"\s*:\s*\[?\s*)\S*""")
-_PROSE = (".md", ".mdx", ".rst")
+_PROSE = re.compile(r"\.(mdx?|rst)$|^\.github/")
 _MODEL = re.compile(r"model(.?name|.?id)?$", re.IGNORECASE)
 
 Table = Mapping[str, Any]
@@ -55,7 +55,7 @@ def edited_call(
     of_the_gate = {*paths, *map(revision.path_of, own)}
 
     def is_code(path: str) -> bool:
-        return path not in of_the_gate and not path.endswith(_PROSE)
+        return path not in of_the_gate and not _PROSE.search(path)
 
     renames = Renames(revision, list(filter(is_code, files)), is_code)
     now = {key: new[key] for key in _CALL_THE_APPLICATION if key in new}
