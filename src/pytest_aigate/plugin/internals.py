@@ -14,8 +14,11 @@ import pytest
 def stop_rewriting_asserts(config: pytest.Config, prefix: str) -> None:
     """Even to pass over a small module, the import hook takes longer than Python to find it."""
     hook: Any = config.pluginmanager.rewrite_hook
-    if find := getattr(hook, "find_spec", None):
-        hook.find_spec = lambda name, *rest: None if name.startswith(prefix) else find(name, *rest)
+
+    def find_spec(name: str, path: object = None, target: object = None) -> object:
+        return None if name.startswith(prefix) else type(hook).find_spec(hook, name, path, target)
+
+    hook.find_spec = find_spec
 
 
 def set_rootdir(config: pytest.Config, folder: Path) -> None:
