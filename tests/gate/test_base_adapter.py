@@ -383,3 +383,13 @@ def test_a_rename_is_not_followed_while_other_code_has_the_old_name(project, fil
     after = {name: text.replace("WAY", "MODE") for name, text in before.items()}
 
     assert gate(project, before | {file: "WAY = 'usual'"}, after).verdict == verdict
+
+
+def test_two_renames_in_one_line_are_followed(project):
+    before = behind("gate_app.py") | {"shop.py": APPLICATION + "tidy = str.strip\n"}
+    before["gate_app.py"] = "import shop\nanswer = lambda text: shop.ask(shop.tidy(text))\n"
+    after = {name: t.replace("ask", "reply").replace("tidy", "clean") for name, t in before.items()}
+
+    run = gate(project, before, after)
+
+    assert (run.verdict, run.report["notes"]) == ("PASS", []), run.output

@@ -62,10 +62,13 @@ def _with_edits(
 ) -> str:
     """Takes over each replacement of a word that `is_followed`, given both and the line before."""
     old, new = word.split(before), word.split(now)  # every second part is a word
-    fresh = sorted({*new[1::2]} - {*old})
+    fresh = [each for each in dict.fromkeys(new[1::2]) if each not in old]
+    replaced: dict[str, str] = {}
     for kind, start, end, first, last in SequenceMatcher(None, old, new).get_opcodes():
         successors = [*new[first | 1 : last : 2], *fresh]  # those in its place come first
         for index in range(start | 1, end, 2) if kind != "equal" else ():
             was, line = old[index], before.split("\n")["".join(old[:index]).count("\n")]
-            old[index] = next((each for each in successors if is_followed(was, each, line)), was)
+            free = (each for each in successors if replaced.get(each, was) == was)
+            old[index] = next((each for each in free if is_followed(was, each, line)), was)
+            replaced[old[index]] = was
     return "".join(old)
