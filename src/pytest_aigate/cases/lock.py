@@ -14,6 +14,7 @@ from pytest_aigate.cases.case import Case, Dataset
 from pytest_aigate.config.locate import golden_folder
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.util.files import read_text
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.models import Record
 from pytest_aigate.util.text import digest, listed, quoted
 
@@ -73,9 +74,7 @@ class Lock(Record):
 
 
 def by_dataset(cases: Iterable[Case]) -> list[tuple[Dataset | None, list[Case]]]:
-    groups: dict[str | None, list[Case]] = {}
-    for case in cases:
-        groups.setdefault(case.dataset.id if case.dataset else None, []).append(case)
+    groups = grouped((case.dataset.id if case.dataset else None, case) for case in cases)
     return [(own[0].dataset, own) for own in groups.values()]
 
 

@@ -22,6 +22,7 @@ from pytest_aigate.records.metrics import Metric, rate_of_trouble
 from pytest_aigate.records.reply import ToolCall
 from pytest_aigate.replies.content import calls_left_in
 from pytest_aigate.util.errors import EvaluatorError
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.models import AnyCase, Count, Strict, Text, as_list
 from pytest_aigate.util.text import clip, counted
 
@@ -218,9 +219,7 @@ def _left_in_the_text(output: str, reported: list[ToolCall]) -> list[ToolCall] |
 
 
 def _repeated(calls: list[ToolCall]) -> Iterator[str]:
-    alike: dict[object, list[ToolCall]] = {}
-    for call in calls:
-        alike.setdefault((call.name, identity(call.arguments)), []).append(call)
+    alike = grouped(((call.name, identity(call.arguments)), call) for call in calls)
     for group in alike.values():
         if len(group) > 1:
             yield f"{call_text(group[0])} succeeded {len(group)} times, not once"

@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from aiohttp import web
@@ -16,6 +15,7 @@ from pytest_aigate.guest.span import OWN_PREFIX, Span
 from pytest_aigate.guest.threads import start_loop
 from pytest_aigate.replies.traces import json_formats
 from pytest_aigate.util.errors import ConfigError
+from pytest_aigate.util.grouping import grouped
 
 Deliver = Callable[[list[Span], str | None], None]
 """Takes a batch's spans, or why a batch was refused. It is called on the receiver's thread."""
@@ -138,8 +138,6 @@ class Receiver:
         return trace_id[: len(OWN_PREFIX)] in self._subscribers
 
     def _pass_on(self, spans: Iterable[Span]) -> None:
-        by_prefix = defaultdict(list)
-        for span in spans:
-            by_prefix[span.trace_id[: len(OWN_PREFIX)]].append(span)
+        by_prefix = grouped((span.trace_id[: len(OWN_PREFIX)], span) for span in spans)
         for prefix, own in by_prefix.items():
             self._subscribers[prefix](own, None)

@@ -18,6 +18,7 @@ from pytest_aigate.replies.traces.step import Step
 from pytest_aigate.replies.traces.tree import Tree
 from pytest_aigate.replies.transcript import tool_result
 from pytest_aigate.replies.values import Json
+from pytest_aigate.util.grouping import grouped
 from pytest_aigate.util.text import as_text
 
 
@@ -80,9 +81,7 @@ class ToolCalls:
 
     def _requests_without_a_span(self) -> Iterator[ToolCall]:
         """It also gives each tool's span the arguments that only the model's request holds."""
-        by_name: dict[str, list[_Ran]] = {}
-        for each in self._ran:
-            by_name.setdefault(each.call.name, []).append(each)
+        by_name = grouped((each.call.name, each) for each in self._ran)
         in_reply = [each.name for each in self._in_reply]
         for model_call in self._model_calls:
             results = dict(r for s in model_call.steps for m in s.answer or () for r in m.results)
@@ -184,9 +183,7 @@ def _take(candidates: list[_Ran], request: Json) -> _Ran | None:
 
 def _next_in_its_loop(calls: list[ModelCall]) -> dict[ModelCall, int]:
     """When the next call under the same parent started, where those calls take turns."""
-    by_parent: dict[Step | None, list[ModelCall]] = {}
-    for call in calls:
-        by_parent.setdefault(call.steps[-1].parent, []).append(call)
+    by_parent = grouped((call.steps[-1].parent, call) for call in calls)
     return {
         call: following.span.start_ns
         for group in by_parent.values()
