@@ -142,6 +142,7 @@ def test_the_lock_applies_to_either_source(project, serve):
     answer[0] = as_file(REMOTE)
     assert project.run().reason == "DATASET_CHANGED"
     assert project.aigate("lock").status == 0
+    assert "its fallback differs" in project.aigate("check").output
     answer[0] = Response("", 503)
     assert project.run().reason == "DATASET_CHANGED"
 

@@ -42,9 +42,10 @@ def test_every_bad_path_is_named_with_its_line_and_its_fix(receipts, tmp_path_fa
     with (golden / "huge.pdf").open("wb") as file:
         file.truncate(MAX_FILE_MIB * 2**20 + 1)
     expected = {
-        "receipts/Cafe.PNG": "does not exist",
-        "golden/receipts/cafe.png": "does not exist; give each file's path from the folder of",
-        "receipts/*.png": "does not exist",
+        "receipts/Cafe.PNG": "does not exist; did you mean 'cafe.png'?",
+        "golden/receipts/cafe.png": "does not exist; give its path from the folder of the",
+        "receipts/*.png": "does not exist; list each file by itself",
+        "a.png, b.png": "does not exist; list each file by itself",
         os.path.relpath(outside / "private.png", golden): "leads outside the project",
         os.path.relpath(outside / "absent.png", golden): "leads outside the project",
         str(outside / "private.png"): "is an absolute path",

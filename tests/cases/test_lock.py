@@ -91,6 +91,7 @@ def test_lock_asks_for_a_new_version_and_takes_it(locked):
     edit(locked, "1.9", "2.0")
     accepted = locked.aigate("lock").output
     assert "(changed: b)" in accepted
+    assert "Dataset 'support' changed, but is still at version v1" in accepted
     assert locked.run().verdict == "PASS"
 
 

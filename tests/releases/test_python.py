@@ -204,4 +204,4 @@ def test_an_application_in_a_subfolder_is_told_how_to_be_named(project, module):
     project.cases([{"id": "a", "input": "hi", "expect": {"contains": "hi"}}])
     project.config(f'[run]\ncandidate = "python:{module}:answer"')
 
-    assert "or be named by its file" in " ".join(project.run().output.split())
+    assert "named by its file, as backend/shop.py:answer" in " ".join(project.run().output.split())

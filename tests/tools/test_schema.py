@@ -93,14 +93,14 @@ x-shared: &shared {contains: 30}
 dataset: {id: support, version: 1.10}
 defaults: {tags: refunds, expect: {not_contains: [sorry]}}
 cases:
-  - {id: 7, input: 42, risk: high, reviewed: 5 Jan 2026, expect: *shared}
+  - {id: 7, input: 42, risk: High, reviewed: 5 Jan 2026, expect: *shared}
   - id: forms
     input: [{role: user, content: Hello}]
     expect:
       not_contains: null
       one_of: [true, 1.10]
-      ignore_case: true
-      number: {value: 1, tolerance: 0.5}
+      ignore_case: yes
+      number: {value: 1, tolerance: '0.5'}
       tools: {calls: refund, only: true, counts: {search: 2}}
       paths: {$.a: 1, $.b: {min: 2}}
       rubric: polite enough
@@ -112,16 +112,16 @@ GATE = """
 [run]
 baseline = "old"
 repetitions = "${REPETITIONS}"
-sources = "golden"
+sources = "Golden"
 [releases.old]
-kind = "http"
+kind = "HTTP"
 url = "http://localhost/a"
 manifest = { index = 41 }
 [rubrics.tone]
 criteria = "Polite."
 [gate]
 min_pass_rate = 0.9
-max_error_rate = { value = 0.2, severity = "warning" }
+max_error_rate = { value = 0.2, severity = "Warning" }
 [gate.slices."*"]
 max_failures = 0
 [profiles.pr]
@@ -136,7 +136,7 @@ until = 2999-01-01
 """
 
 
-def test_the_documented_forms_validate(project, built_in, monkeypatch):
+def test_what_the_readers_take_validates(project, built_in, monkeypatch):
     monkeypatch.setenv("REPETITIONS", "2")
     project.cases(CASES)
     project.config(GATE)
@@ -148,21 +148,21 @@ def test_the_documented_forms_validate(project, built_in, monkeypatch):
     ("right", "typo"),
     [
         ("cases:", "case:"),
-        ("risk: high", "risk: hihg"),
+        ("risk: High", "risk: Hihg"),
         ("{id: 7, ", "{"),
         ("one_of", "one_off"),
         ("tolerance", "tolerence"),
         ("only: true", "onyl: true"),
         ("hard: tools", "hard: tool"),
         ("{regex: H}", "{regexp: H}"),
-        ("ignore_case: true", "ignore_case: maybe"),
+        ("ignore_case: yes", "ignore_case: maybe"),
         ("[run]", "[runs]"),
         ("${REPETITIONS}", "twice"),
-        ('"http"', '"htp"'),
+        ('"HTTP"', '"htp"'),
         ("url =", "model ="),
         ("min_pass_rate = 0.9", "min_pass_rate = 90"),
         ("max_failures", "max_failure"),
-        ("warning", "warn"),
+        ("Warning", "Warn"),
         ("criteria", "critera"),
         ("timeout_s", "timeout"),
         ("until =", "untill ="),

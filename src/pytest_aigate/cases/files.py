@@ -10,6 +10,7 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from pytest_aigate.checks.judge.settings import JUDGE, JudgeModel
 from pytest_aigate.config.settings import Settings
 from pytest_aigate.privacy.filter import Privacy
 from pytest_aigate.util.errors import ConfigError
-from pytest_aigate.util.text import counted, encodable
+from pytest_aigate.util.text import counted, did_you_mean, encodable
 
 MAX_FILE_MIB = 50
 
@@ -32,6 +33,7 @@ _FILE_URL = re.compile(r"\s*file://", re.IGNORECASE)
 _OTHER_URL = re.compile(r"data:|[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _HEAD_BYTES = 1024
+_MOST_NAMES_TO_COMPARE, _MOST_SUGGESTIONS = 2000, 20
 
 
 class FileFinder:
@@ -40,6 +42,7 @@ class FileFinder:
     def __init__(self, root: Path) -> None:
         self._given_root = root
         self._read: dict[Path, Attachment] = {}
+        self._suggestions_left = _MOST_SUGGESTIONS
 
     @cached_property
     def _root(self) -> Path:
@@ -68,8 +71,7 @@ class FileFinder:
             try:
                 self._read[path] = self._attachment(path)
             except (FileNotFoundError, NotADirectoryError):
-                fix = "give each file's path from the folder of the file that names it"
-                raise ValueError(f"does not exist; {fix}") from None
+                raise ValueError(f"does not exist; {self._how_to_find(name, path)}") from None
             except OSError as error:
                 raise ValueError(f"cannot be read ({error.strerror}); check it") from None
         return replace(self._read[path], turn=turn) if turn else self._read[path]
@@ -105,6 +107,18 @@ class FileFinder:
                 is_text=is_text,
                 modified_ns=status.st_mtime_ns,
             )
+
+    def _how_to_find(self, name: str, path: Path) -> str:
+        if os.path.isfile(self._root / name) or not os.path.isdir(path.parent):
+            return "give its path from the folder of the file that names it"
+        if re.search(r"[*?]|[,;] ?\S+\.\w+$", name):
+            return "list each file by itself, such as [front.png, back.png]"
+        self._suggestions_left -= 1
+        with suppress(OSError):
+            names = os.listdir(path.parent) if self._suggestions_left >= 0 else []
+            if len(names) <= _MOST_NAMES_TO_COMPARE and (close := did_you_mean(path.name, names)):
+                return encodable(close)
+        return "add it, or correct its path"
 
     def named_as_text(self, given: object, folder: Path) -> str | None:
         """The first value in an input that is only a `file://` path to a file of the project."""

@@ -100,8 +100,17 @@ def load(target: str, root: str) -> Any:
     try:
         return attrgetter(target.rpartition(":")[2])(import_module(module_of(target)))
     except (Exception, SystemExit) as error:
-        fix = f"it must be importable from {root}, or be named by its file, as src/app.py:answer"
+        fix = f"it must be importable from {root}"
+        if isinstance(error, ModuleNotFoundError) and (found := _in_a_subfolder(target, root)):
+            fix += f", or be named by its file, as {found}"
         raise ConfigError(f"{target} cannot be imported ({describe(error)}); {fix}") from None
+
+
+def _in_a_subfolder(target: str, root: str) -> str | None:
+    file, function = module_of(target).replace(".", "/") + ".py", target.rpartition(":")[2]
+    paths = (path for depth in range(3) for path in Path(root).glob("[!.]*/" * depth + file))
+    found = None if file_of(target) else next((e for e in paths if e.parent != Path(root)), None)
+    return f"{found.relative_to(root).as_posix()}:{function}" if found else None
 
 
 def _require_no_namesake(target: str, root: str) -> None:

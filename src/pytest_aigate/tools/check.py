@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pytest_aigate.cases.datasets import load_golden
+from pytest_aigate.cases.lock import Lock
 from pytest_aigate.gate.policy import produces, slices_of
 from pytest_aigate.privacy.filter import Privacy
 from pytest_aigate.records.journal_entries import DatasetInfo
@@ -143,6 +145,20 @@ def _examine_golden_set(project: Project, found: Findings) -> None:
         if undated := [case.id for case in project.cases if case.reviewed is None]:
             what = "without a `reviewed` date, so of unknown age"
             found.warnings.append(f"{counted(len(undated), 'case')} {what}: {listed(undated)}.")
+    tables = project.settings.tables.datasets
+    if with_fallback := {name for name in project.golden_set.remote if tables[name].fallback}:
+        with found.gathering():
+            found.warnings += _outdated_fallbacks(project, with_fallback)
+
+
+def _outdated_fallbacks(project: Project, names: set[str]) -> Iterator[str]:
+    """Warn of a fallback that differs from its url's dataset, before an outage reveals it."""
+    fetched = project.fetched | dict.fromkeys(names, "")
+    spare = Lock.of(load_golden(project.settings, project.extensions.evaluators, fetched).cases)
+    live = Lock.of(project.golden)
+    for name in sorted(names & spare.datasets.keys()):
+        if spare.datasets[name] != live.datasets.get(name):
+            yield f"Dataset '{name}': its fallback differs from what its url serves."
 
 
 def _small_slices(project: Project, rules: Sequence[Rule]) -> Iterator[str]:

@@ -45,8 +45,9 @@ def lock(project: Project, *, bump: bool) -> Locked:
     for path, content in (*files.items(), (project.lock_file, now.as_text().encode())):
         with blaming(path):
             write_whole(path.resolve(), content)
+    notes = [*golden.notes, *(_same_version_other_content(before, now) if before else ())]
     drift = Drift.between(before, now) if before else None
-    return Locked(project.lock_file, len(now.cases), drift, bumped, golden.notes)
+    return Locked(project.lock_file, len(now.cases), drift, bumped, notes)
 
 
 def _needs_a_version(case: Case, before: Lock) -> bool:
@@ -87,6 +88,16 @@ def _bumped_file(path: Path, versions: dict[str, str], project: Project) -> byte
         f"{shown_path(path, project.root)}: the version of {names} cannot be raised safely, "
         "as happens when other cases share it through an anchor; edit it yourself"
     )
+
+
+def _same_version_other_content(before: Lock, now: Lock) -> list[str]:
+    return [
+        f"Dataset '{name}' changed, but is still at version {dataset.version}."
+        for name, dataset in now.datasets.items()
+        if (old := before.datasets.get(name))
+        and dataset.version
+        and (old.version == dataset.version and old.hash != dataset.hash)
+    ]
 
 
 def next_version(version: str) -> str:

@@ -1,9 +1,10 @@
 """JSON Schemas of case files and gate.toml, for editors.
 
-They accept the documented forms. The readers forgive more, such as synonyms, "5" for 5, or `High`.
+They accept all that the readers do, but for the synonyms of a key, which are not documented.
 """
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from pytest_aigate.config.settings import Tables
 from pytest_aigate.gate.policy import WrittenRule, rule_keys
 from pytest_aigate.records.metrics import CORE_METRICS, Metric
 from pytest_aigate.run.extensions import Extensions
-from pytest_aigate.util.models import as_list
+from pytest_aigate.util.models import AnyCase, as_list
 
 Schema = dict[str, Any]
 
@@ -36,6 +37,16 @@ def schema_files(extensions: Extensions, metrics: Iterable[Metric] = ()) -> dict
     return {name: json.dumps(schema, indent=1) + "\n" for name, schema in schemas.items()}
 
 
+def _any_case(words: Iterable[str]) -> Schema:
+    """A schema for these words in any letter case. JSON Schema's patterns have no flag for it."""
+    spelled = ("".join(map(_either_case, word)) for word in words)
+    return {"type": "string", "pattern": rf"^\s*({'|'.join(spelled)})\s*$"}
+
+
+def _either_case(letter: str) -> str:
+    return f"[{letter.lower()}{letter.upper()}]" if letter.isalpha() else re.escape(letter)
+
+
 def _ref(name: str) -> Schema:
     return {"$ref": f"#/$defs/{name}"}
 
@@ -49,12 +60,37 @@ def _by_name(each: Schema, description: str) -> Schema:
 
 
 class _AsRead(GenerateJsonSchema):
-    """Loosens pydantic's schemas to the forms that our validators add."""
+    """Loosens pydantic's schemas to what its validation really accepts, such as "5" for 5."""
+
+    also: tuple[Schema, ...] = ()
+    """More schemas to allow in place of any single value."""
+
+    def _or(self, *schemas: Schema) -> Schema:
+        return {"anyOf": [*schemas, *self.also]}
+
+    def float_schema(self, schema: Any) -> Schema:
+        quoted = {"type": "string", "pattern": r"^\s*[-+]?[\d_.]+([eE][-+]?\d+)?\s*$"}
+        return self._or(super().float_schema(schema), quoted)
+
+    def int_schema(self, schema: Any) -> Schema:
+        quoted = {"type": "string", "pattern": r"^\s*[-+]?[\d_]+(\.0*)?\s*$"}
+        return self._or(super().int_schema(schema), quoted)
+
+    def bool_schema(self, schema: Any) -> Schema:
+        if schema.get("strict"):
+            return super().bool_schema(schema)
+        words = ("true", "false", "yes", "no", "on", "off", "y", "n", "t", "f", "0", "1")
+        bit = {"type": "integer", "minimum": 0, "maximum": 1}
+        return self._or({"type": "boolean"}, _any_case(words), bit)
 
     def function_before_schema(self, schema: Any) -> Schema:
         inner, function = super().function_before_schema(schema), schema["function"]["function"]
         if function is as_list and "items" in inner:
             return {"anyOf": [inner, inner["items"]]}
+        if function is AnyCase.func and "enum" in inner:
+            return self._or(
+                inner, _any_case(each for each in inner["enum"] if isinstance(each, str))
+            )
         if inner.get("type") == "string" and "json_schema_input_schema" not in schema:
             return inner | {"type": ["string", "number", "boolean"]}  # it makes text of them
         return inner
@@ -80,11 +116,7 @@ class _AsReadFromYaml(_AsRead):
 
 
 class _AsReadFromToml(_AsRead):
-    def generate_inner(self, schema: Any) -> Schema:
-        """A variable may stand for any single value."""
-        inner = super().generate_inner(schema)
-        is_single = schema["type"] in ("float", "int", "bool", "literal")
-        return {"anyOf": [inner, _VARIABLE]} if is_single and not schema.get("strict") else inner
+    also = (_VARIABLE,)
 
 
 class _AsReadFromProfile(_AsReadFromToml):
@@ -180,7 +212,7 @@ def _tables(
     releases = []
     for name in kinds:
         settings = _target(schemas[f"kind:{name}"], definitions)
-        kind = {"anyOf": [{"const": name}, _VARIABLE]}
+        kind = {"anyOf": [{"const": name}, _any_case([name]), _VARIABLE]}
         kind_key = {"kind": kind | {"description": "How the release is called."}}
         required = [] if prefix else ["kind", *settings.get("required", ())]
         properties = kind_key | {"extends": _EXTENDS} | settings["properties"]
@@ -215,8 +247,9 @@ def _policy(metrics: Mapping[str, Metric]) -> dict[str, Schema]:
             "description": "How many sampled answers a person must accept in `aigate review`.",
         },
     }
+    quoted = {"type": "string", "pattern": r"^[\d.]+$"}
     return {
         "rules": _table(rules),
         "gate": _table({key: _ref(f"rules/properties/{key}") for key in rules} | in_gate),
-        "other_rule": {"anyOf": [_FALSE, _ref("ProfileWrittenRule"), _VARIABLE]},
+        "other_rule": {"anyOf": [_FALSE, _ref("ProfileWrittenRule"), _VARIABLE, quoted]},
     }

@@ -5,7 +5,7 @@ import json
 
 import openpyxl
 import pytest
-from support.judged import JUDGED, words
+from support.judged import JUDGED, POLICY, words
 
 from pytest_aigate.workbench.spreadsheets import read_table
 
@@ -127,6 +127,14 @@ def test_every_check_can_be_labelled_and_its_known_answers_are_right(bench, key)
     if key == "pairwise":
         firsts = {each["texts"]["output_a"] for each in items if not each["known"]}
         assert firsts == {example.passing, example.failing}
+
+
+def test_known_items_of_your_own(run):
+    run.recording("known.jsonl", [{"input": "Why?", "output": POLICY, "human": 4}])
+    items = export(run, "--known", "known.jsonl").values()
+    assert [(each["texts"]["output"], each["known"]) for each in items if each["known"]] == [
+        (POLICY, 4)
+    ]
 
 
 def test_a_second_export_does_not_overwrite_raters_work(run):

@@ -187,15 +187,15 @@ def test_a_runs_path_leads_to_no_other_file(shop, start):
         assert service.get(f"{RUNS}/{path}").status_code == 404, path
 
 
-def test_a_browser_gets_a_refusal_in_plain_words(shop, start):
+def test_a_browser_gets_a_refusal_as_a_page(shop, start):
     service, browser = start(token=TOKEN), {"accept": "text/html,application/xhtml+xml"}
 
     unsigned = service.get("/", headers=browser)
     absent = service.get(f"{RUNS}/gone/report.html", headers=browser, auth=("", TOKEN))
 
-    assert (unsigned.status_code, "as the password" in unsigned.text) == (401, True)
+    assert (unsigned.status_code, "token as the password" in unsigned.text) == (401, True)
     assert unsigned.headers["www-authenticate"].startswith("Basic")
-    assert (absent.status_code, absent.text) == (404, "there is no such run")
+    assert (absent.status_code, "<p>There is no such run</p>" in absent.text) == (404, True)
 
 
 def test_reports_follow_the_privacy_rules(shop, start):

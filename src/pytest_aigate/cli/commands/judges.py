@@ -24,6 +24,7 @@ def export_command(
     check: str | None = None,
     out: Folder = Path("labels"),
     format_: Literal["xlsx", "csv"] = "xlsx",
+    known: ExistingFile | None = None,
     seed: int | None = None,
 ) -> Result:
     """Write a spreadsheet of sampled answers for each person to label.
@@ -40,6 +41,8 @@ def export_command(
       --check KEY  The judged check to label. Default: the one that most cases use.
       --out        The folder to write.
       --format     The file type of the sheets.
+      --known      Your own rows with known answers, to test the raters. They are written as for
+                   `aigate calibrate`.
     """
     from pytest_aigate.store.runs import find_run
     from pytest_aigate.workbench.calibrate.export import Exporter
@@ -52,7 +55,7 @@ def export_command(
         raise click.BadParameter(f"give 1 to {_MOST_RATERS} raters", param_hint="--raters")
     project = invocation.load_project()
     exporter = Exporter(project, find_run(project.root, run), check, seed)
-    batch = exporter.write(out, names, size, f".{format_}")
+    batch = exporter.write(out, names, size, f".{format_}", known)
     sheets = [str(out / f"{name}.{format_}") for name in names]
     tests = sum(item.known is not None for item in batch.items.values())
     rows = counted(len(batch.items), "row")

@@ -34,6 +34,7 @@ from pytest_aigate.workbench import spreadsheets
 from pytest_aigate.workbench.calibrate import labels
 from pytest_aigate.workbench.calibrate.labels import Batch, Item
 from pytest_aigate.workbench.calibrate.live import judged_checks, named_check
+from pytest_aigate.workbench.calibrate.rows import read_rows
 
 Texts = dict[str, Any]
 """A row of a calibration file, without its labels."""
@@ -163,7 +164,9 @@ class Exporter:
             )
         self.other_checks.remove(self.key)
 
-    def write(self, folder: Path, raters: Sequence[str], size: int, suffix: str) -> Batch:
+    def write(
+        self, folder: Path, raters: Sequence[str], size: int, suffix: str, known: Path | None
+    ) -> Batch:
         for name in raters:
             if not re.fullmatch(r"\w[\w .-]{0,60}", name):
                 raise ConfigError(f"--raters: '{name}' cannot name a file; use letters and digits")
@@ -175,7 +178,7 @@ class Exporter:
                 f"{folder} already holds {listed(taken)}, and raters' work would be lost; "
                 "give another --out"
             )
-        entries = self._sample(size)
+        entries = self._sample(size, known)
         codes = [f"item-{each:06x}" for each in self._chance.sample(range(16**6), len(entries))]
         by_code: dict[str, Any] = dict(zip(codes, entries, strict=True))
         kind = _kind_for(self.key)
@@ -199,7 +202,7 @@ class Exporter:
             write_whole(folder / labels.KEY_FILE, batch.model_dump_json(indent=1))
         return batch
 
-    def _sample(self, size: int) -> list[_Entry]:
+    def _sample(self, size: int, known: Path | None) -> list[_Entry]:
         """A random sample. Choosing by the judge's verdicts would bias the measured agreement."""
         wanted = size - max(1, round(size * KNOWN_SHARE))
         real: list[_Entry] = []
@@ -218,7 +221,7 @@ class Exporter:
                 "are missing, hidden or, for a comparison, identical"
             )
         count = size - wanted if len(real) == wanted else max(1, round(len(real) / 9))
-        tests = self._made(count, real)
+        tests = self._given(known, count, real[0]) if known else self._made(count, real)
         return [*map(self._either_way_round, real), *tests]
 
     def _judged_in_the_run(self) -> Iterator[_Entry]:
@@ -297,6 +300,20 @@ class Exporter:
         for number, model in enumerate(self._chance.sample(real, min(count, len(real)))):
             texts, label = _known_item(self.key, model.texts, number, self._chance)
             yield model.model_copy(update={"texts": texts, "known": labels.read_label(label)})
+
+    def _given(self, path: Path, count: int, model: _Entry) -> Iterator[_Entry]:
+        rows, kind = read_rows(path), _kind_for(self.key)
+        outputs = ("output_a", "output_b") if kind == "preference" else ("output",)
+        for row in self._chance.sample(rows, min(count, len(rows))):
+            label = labels.consensus(row.human) if row.human else None
+            has_texts = row.texts.keys() >= set(outputs)
+            if label is None or labels.kind_of(label) != kind or not has_texts:
+                raise ConfigError(
+                    f"{row.place}: a known item needs {listed(outputs)}, "
+                    f"and `human` as {labels.FORMS[kind]}"
+                )
+            texts = self._project.privacy.masked(Item(texts=row.texts)).texts
+            yield model.model_copy(update={"texts": texts, "known": label})
 
 
 def _cell(entry: _Entry, name: str) -> str | None:

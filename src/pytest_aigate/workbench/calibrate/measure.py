@@ -141,6 +141,7 @@ class Figures(Record):
     """Of the answers that people failed, the share that the judge passed."""
     false_fail_rate: float | None
     orders_agree: float | None = None
+    both_orders_right: float | None = None
     shortfalls: list[str] = Field(default_factory=list)
     """Why it is not calibrated."""
     notes: list[str] = Field(default_factory=list)
@@ -282,6 +283,7 @@ def measure(
     )
     if any(len(row.judge or ()) == 2 for row, _ in judged):
         figures.orders_agree = _share([verdict != "undecided" for _, verdict in judged])
+        figures.both_orders_right = _share([each == 1 for each in right])
     figures.shortfalls = list(_shortfalls(figures))
     figures.calibrated = not figures.shortfalls
     figures.notes = _notes(figures, len(rows) - len(labelled), len(judged) - len(settled))

@@ -44,6 +44,7 @@ def describe_figures(figures: Figures) -> Iterator[str]:
     shares = {
         "accuracy": "matches the raters' majority" + (", over both orders" if both_orders else ""),
         "orders_agree": "the same verdict in both orders",
+        "both_orders_right": "matches the majority in both orders",
         "false_pass_rate": "of the answers that people failed, the judge passed",
         "false_fail_rate": "of the answers that people passed, the judge failed",
     }

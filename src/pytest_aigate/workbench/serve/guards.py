@@ -13,9 +13,11 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pytest_aigate.reports import html
+from pytest_aigate.reports.html import tag
 from pytest_aigate.util.errors import ConfigError
 from pytest_aigate.workbench.child_pytest import TOKEN_VARIABLE
 from pytest_aigate.workbench.serve.schemas import Problem, Refusal
@@ -34,6 +36,13 @@ _HEADERS = {
     "cache-control": "no-store",
 }
 _HEADERS_BY_STATUS = {401: {"www-authenticate": 'Basic realm="aigate"'}, 429: {"retry-after": "30"}}
+# Without the token a browser could not fetch a style sheet, so the page carries its own.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
+_TITLES = {401: "Sign in to aigate", 403: "Not allowed", 404: "Not found"}
+_HOW_TO_SIGN_IN = (
+    "The token was missing or wrong. When the browser asks, give any name, and the service's "
+    "token as the password. Whoever runs the service has the token."
+)
 
 
 def _address(name: str) -> IPv4Address | IPv6Address | None:
@@ -140,9 +149,21 @@ class Guard:
 
 
 def refusal_response(refusal: Refusal, request_headers: Headers) -> Response:
-    """JSON for a program, and plain words for a person."""
+    """JSON for a program, and a page for a person."""
     headers = _HEADERS_BY_STATUS.get(refusal.status, {})
     if request_headers.get("accept", "").startswith("text/html"):
-        return PlainTextResponse(str(refusal), refusal.status, headers)
+        policy = {"content-security-policy": _POLICY}
+        return HTMLResponse(_page(refusal), refusal.status, headers | policy)
     problem = Problem(detail=str(refusal), run_id=refusal.run_id)
     return JSONResponse(problem.model_dump(), refusal.status, headers)
+
+
+def _page(refusal: Refusal) -> str:
+    title, detail = _TITLES.get(refusal.status, "This cannot be shown"), str(refusal)
+    detail, link = detail[:1].upper() + detail[1:], tag("a", "Go to the runs", href="/")
+    if refusal.status == 401:
+        detail, link = _HOW_TO_SIGN_IN, tag("a", "Try again", href="")
+    said = tag("p", "" if detail.lower() == title.lower() else detail)
+    card = tag("main.card.padded.blocks", tag("h1", title), said, tag("p", link))
+    style = html.assets("theme.css", "styles/page.css")
+    return f"{html.opening(title, style)}{html.banner()}{card}</body></html>"

@@ -24,7 +24,7 @@ def test_a_person_signs_in_starts_a_run_and_decides(service, open_page):
         url = f"https://{NAME}:{service.proxy_port}/#candidate=good"
         return open_page(url, http_credentials=credentials, ignore_https_errors=True)
 
-    expect(sign_in("not the token").locator("body")).to_contain_text("as the password")
+    expect(sign_in("not the token").get_by_role("heading")).to_have_text("Sign in to aigate")
     page = sign_in(TOKEN)
     expect(page.locator("#plan")).to_contain_text("Tests good")
     page.get_by_role("button", name="Start run").click()

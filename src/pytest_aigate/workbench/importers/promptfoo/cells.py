@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from pytest_aigate.util.text import did_you_mean
 from pytest_aigate.workbench.importers.found import CannotImport
 from pytest_aigate.workbench.importers.promptfoo.values import is_file
 from pytest_aigate.workbench.spreadsheets import Row, Table
@@ -60,6 +61,15 @@ def assertion(cell: str) -> dict[str, Any]:
         "value": value and value.strip(),
         "threshold": threshold or _THRESHOLDS.get(kind),
     }
+
+
+def mistyped(cell: str) -> str | None:
+    """A warning for a mistyped type. promptfoo silently takes `contain:Paris` for an answer."""
+    found = re.match(r"(?:not-)?([A-Za-z-]{5,30}):", cell)
+    is_whole_answer = found and assertion(cell) == {"type": "equals", "value": cell}
+    if found and is_whole_answer and (hint := did_you_mean(found[1], _TYPES)):
+        return f"'{found[1]}' is not a type, so the whole cell is the expected answer; {hint}"
+    return None
 
 
 def as_test(table: Table, row: Row) -> dict[str, Any]:

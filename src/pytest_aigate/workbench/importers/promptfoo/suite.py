@@ -207,7 +207,17 @@ class Suite:
 
     def _rows(self, table: spreadsheets.Table, path: Path) -> Iterator[Entry]:
         name = shown(path)
-        return (Entry(cells.as_test(table, row), path, f"{name}:{row.line}") for row in table.rows)
+        expected = [column for column in table.headings if column.startswith("__expected")]
+        for column in table.headings:
+            if column.startswith("_expected"):
+                why = "with one underscore it is a variable, in promptfoo too; write __expected"
+                self.found.remark("note", column, why, f"{name}:{table.line}")
+        for row in table.rows:
+            place = f"{name}:{row.line}"
+            for column in expected:
+                if hint := cells.mistyped(row.cells[column].strip()):
+                    self.found.remark("note", column, hint, place)
+            yield Entry(cells.as_test(table, row), path, place)
 
     def _resolved(self, entry: Entry) -> Entry:
         """The value that a `$ref` points at, overridden by any keys beside the `$ref`."""
