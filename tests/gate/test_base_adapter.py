@@ -321,6 +321,7 @@ def test_an_application_cannot_begin_to_ask_whether_it_is_tested(project, file, 
     [
         ("addopts = -p json", "NEEDS_REVIEW"),
         ("pythonpath =\n  legacy", "NEEDS_REVIEW"),
+        ("log_level = DEBUG", "NEEDS_REVIEW"),
         ("addopts = -p no:doctest", "PASS"),
     ],
 )
@@ -393,3 +394,17 @@ def test_two_renames_in_one_line_are_followed(project):
     run = gate(project, before, after)
 
     assert (run.verdict, run.report["notes"]) == ("PASS", []), run.output
+
+
+@pytest.mark.parametrize(("default", "verdict"), [("'!'", "PASS"), ("''", "NEEDS_REVIEW")])
+def test_an_intended_change_must_hold_in_the_earlier_call(project, default, verdict):
+    first, second = cases(2)
+    edited = [first | {"expect": {"contains": "q0!"}}, second]
+    after = {"gate_app.py": ADAPTER.replace("ask(text)", "ask(text, '!')")}
+    after["shop.py"] = f"def ask(text, end={default}): return text + (end if '0' in text else '.')"
+    after["golden/cases.yaml"] = json.dumps(edited)
+
+    run = gate(project, behind("gate_app.py"), after)
+
+    assert run.verdict == verdict, run.output
+    assert all("contains in 'c00, as edited'" in v["message"] for v in run.report["violations"])

@@ -66,7 +66,8 @@ def _edited_call(base: Base, book: Rulebook, apply: Apply) -> Iterator[RuleResul
     """The edit hides nothing if the application does as well when it is called as before."""
     review = partial(_edited_too, "calls it", base.edited_call)
     forms = list(book.ledger.called_as_before.values())
-    if len(forms) < len(_unedited(base, book)) + len(base.old_forms):
+    needed = [*(case.info for case in _unedited(base, book)), *base.old_forms]
+    if not all(info.id in book.ledger.called_as_before for info in needed):
         yield review(f"it could not be called as before, so {_COULD_HIDE_A_BREAK}")
         return
     book = _rulebook_of(base, book, forms)

@@ -149,7 +149,7 @@ class Ledger:
             self._old_forms[old.id] = old
             self.spending.add(old.spending, ["counts"])
         for form in result.called_as_before:
-            self._add_called_as_before(form)
+            self._add_called_as_before(form, result)
         self.check_errors.add(result)
         if result.reused:
             self.reused[result.id] = result.reused
@@ -178,11 +178,13 @@ class Ledger:
                     if reply.manifest:
                         self._echo(side, reply.manifest)
 
-    def _add_called_as_before(self, form: CaseResult) -> None:
+    def _add_called_as_before(self, form: CaseResult, today: CaseResult) -> None:
         self.spending.add(form.spending, ["counts"])
         if (base := self.start.base) and base.policy:
             info = next((e for e in base.old_forms if e.id == form.id), None) or self.cases[form.id]
-            self.called_as_before[form.id] = summarise(form, info, self.reducer, base.policy, {})
+            if today.intended and (form.id, form.expect_hash) == (today.id, today.expect_hash):
+                info = replace(self.cases[form.id], id=f"{form.id}, as edited")
+            self.called_as_before[info.id] = summarise(form, info, self.reducer, base.policy, {})
 
     def _found_damage(self) -> None:
         """A failure that the run does not list would count for nothing."""

@@ -140,8 +140,8 @@ class CaseResult(Private):
     old_forms: list[CaseResult] = Field(default_factory=list)
     """Without their text: this case as the base has it, and deleted cases that ran beside it."""
     called_as_before: list[CaseResult] = Field(default_factory=list)
-    """Likewise the base's forms, on the candidate alone. In their pairs it is called in today's way
-    as the baseline, and in the base's way as the candidate.
+    """Likewise the base's forms and an intended change, on the candidate alone. In their pairs it
+    is called in today's way as the baseline, and in the base's way as the candidate.
     """
     intended: list[str] = Field(default_factory=list)
     """Its fixed assertions that took the place of ones that broke in its old form."""

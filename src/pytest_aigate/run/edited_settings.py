@@ -40,7 +40,7 @@ _ASKS_FOR_CI = re.compile(
 _COMMENT = re.compile(r"""(?m)(?<!\S)(?:#|//|/?\* ).*|(?s:"{3}.*?"{3})""")
 _OPTION = re.compile(
     r"""--aigate-[\w-]+(?:[=\s"',]+(?!--)[^\s"',]+)?|(?<![\w-])-p[\s"',]+(?!no:)\w[\w.]*"""
-    r"|(?m:(?<=^pythonpath).*(?:\n[ \t]+\S.*)*)"
+    r"|(?m:(?<=^pythonpath).*(?:\n[ \t]+\S.*)*)|log[_-](?:cli[_-]|file[_-])?level.*"
 )
 
 
@@ -134,8 +134,8 @@ def _new_tests_for_ci(revision: Revision, files: Iterable[str]) -> dict[str, str
 def _edited_options(revision: Revision, differing: Collection[str]) -> dict[str, str]:
     """In `addopts`, the gate's options can name another profile, baseline or gate.toml.
 
-    A plugin that `-p` loads there can set what the application reads, and `pythonpath` can lead to
-    another copy of it.
+    A plugin that `-p` loads there can set what the application reads, and so does the level of
+    logging. `pythonpath` can lead to another copy of it.
     """
     edited = {}
     for path in (path for path in differing if Path(path).name in _PYTEST_SETTINGS):

@@ -79,9 +79,10 @@ async def run_with_old_forms(
         await call_as_before(old_case, running.answers, old_waived)
         return kept(old_case, old)
 
-    if case.id not in runner.new_cases:
-        await call_as_before(case, today.answers, waived)
     result.old_forms = await together(map(run, old_cases))
+    # The assertion that an intended change replaces fails in either way, and so shows nothing.
+    if case.id not in runner.new_cases or result.intended:
+        await call_as_before(case, today.answers, waived)
     return result
 
 
