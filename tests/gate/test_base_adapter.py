@@ -7,6 +7,8 @@ import sys
 import pytest
 from support.stored import cases, commit
 
+pytestmark = pytest.mark.slow
+
 APPLICATION = "def ask(text, limit=99):\n    return (text + '.')[:limit]\n"
 WORSE = APPLICATION.replace("99", "1")
 ADAPTER = "from shop import ask\n\ndef answer(text):\n    return ask(text)\n"
