@@ -410,3 +410,13 @@ def test_an_intended_change_must_hold_in_the_earlier_call(project, default, verd
 
     assert run.verdict == verdict, run.output
     assert all("contains in 'c00, as edited'" in v["message"] for v in run.report["violations"])
+
+
+def test_no_rename_is_followed_if_git_cannot_search_for_the_old_name(project):
+    before = {"gate.toml": MAPPED, "shop.py": SERVICE}
+    after = {name: text.replace("WAY", "MODE") for name, text in before.items()}
+    assert gate(project, before, after).verdict == "PASS"
+
+    subprocess.run(["git", "config", "grep.threads", "-1"], cwd=project.path, check=True)
+
+    assert project.run().violations == [("base", "all", "NEEDS_REVIEW")]

@@ -193,9 +193,12 @@ class Revision:
 
     def files_with(self, word: str) -> list[str]:
         """The text files that have this word today, but for those that git ignores."""
-        with suppress(ConfigError):  # git fails if it finds none
+        try:
             return _names(_git(self.top, "grep", "-lzIwF", "--untracked", "-e", word))
-        return []
+        except ConfigError as error:
+            if str(error):  # git also fails when it finds none, but then says nothing
+                raise
+            return []
 
     def tracked_today(self) -> set[str]:
         return set(_names(_git(self.top, "ls-files", "-z", "--recurse-submodules")))
