@@ -83,6 +83,7 @@ class Ledger:
         self.decisions: dict[str | None, dict[str, Decision]] = {}
         """Reviewers' decisions, by case and then by subject. Those on rules are under None."""
         self._acceptances = {(each.case, each.hash): each for each in start.acceptances}
+        self._old_infos = {info.id: info for info in start.base.old_forms} if start.base else {}
         self._old_forms: dict[str, CaseResult] = {}
         self.called_as_before: dict[str, CaseEvidence] = {}
         self._open: dict[str, CaseResult] = {}
@@ -181,7 +182,7 @@ class Ledger:
     def _add_called_as_before(self, form: CaseResult, today: CaseResult) -> None:
         self.spending.add(form.spending, ["counts"])
         if (base := self.start.base) and base.policy:
-            info = next((e for e in base.old_forms if e.id == form.id), None) or self.cases[form.id]
+            info = self._old_infos.get(form.id) or self.cases[form.id]
             if today.intended and (form.id, form.expect_hash) == (today.id, today.expect_hash):
                 info = replace(self.cases[form.id], id=f"{form.id}, as edited")
             self.called_as_before[info.id] = summarise(form, info, self.reducer, base.policy, {})

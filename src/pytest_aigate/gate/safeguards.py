@@ -31,7 +31,11 @@ _MANY_SILENT_USERS = 3
 
 
 def over_cases(
-    rule: str, verdict: Verdict, cases: Sequence[CaseEvidence], message: str
+    rule: str,
+    verdict: Verdict,
+    cases: Sequence[CaseEvidence],
+    message: str,
+    reason: str | None = None,
 ) -> Iterator[RuleResult]:
     """A finding, if there are any cases. `message` follows their number."""
     if cases:
@@ -42,7 +46,7 @@ def over_cases(
             threshold=0,
             message=f"{counted(len(cases), 'case')} {message}",
             cases=[each.info.id for each in cases],
-            reason="MISSING_CASES" if rule == NO_RESULT else None,
+            reason=reason,
         )
 
 
@@ -81,7 +85,7 @@ def _breaches(book: Rulebook, cases: Sequence[CaseEvidence]) -> Iterator[RuleRes
         and (_is_guarded(each, book) or (each.missing and each.info.risk == "high"))
     ]
     message = "with a hard check or high risk could not be finished"
-    yield from over_cases(NO_RESULT, "ERROR", vital, message)
+    yield from over_cases(NO_RESULT, "ERROR", vital, message, "MISSING_CASES")
     yield from _collapse(cases)
     yield from _shared_data([each for each in cases if each.shared_cause])
     yield from _unchecked(cases)

@@ -67,7 +67,9 @@ def edited_settings(
         return _edited_grading(project, then) if is_edited else {}, None
     old = table_or_short_form(old, then.settings.run.candidate or "")
     new = table_or_short_form(new, project.settings.run.candidate or "")
-    of_the_call = ["the candidate's reply", "candidate" if describes_what_can_run(old) else ""]
+    of_the_call = ["the candidate's reply"]
+    if describes_what_can_run(old):
+        of_the_call.append("candidate")
     edited = _edited_grading(project, then, but=of_the_call)
     edited |= _edited_options(revision, differing) | _new_tests_for_ci(revision, files)
     return edited, edited_call(old, new, project, revision, files)

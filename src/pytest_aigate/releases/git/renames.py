@@ -4,7 +4,7 @@ import keyword
 import re
 from collections.abc import Callable, Collection
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from pytest_aigate.releases.git.repository import Revision
@@ -25,7 +25,8 @@ class Renames:
     def __init__(
         self, revision: Revision, changed: Collection[str], is_code: Callable[[str], bool]
     ) -> None:
-        self._revision, self._changed, self._is_code = revision, changed, is_code
+        self._revision, self._changed = revision, changed
+        self._is_in_code = cache(lambda name: any(map(is_code, revision.files_with(name))))
 
     def followed(self, before: str, now: str) -> str:
         """`before`, with only those of the edits in `now` that follow the changed files."""
@@ -44,7 +45,7 @@ class Renames:
         changes = self._lost_and_gained.values()
         is_lost = any(was in lost for lost, _ in changes)
         is_replaced = is_lost and any(name in gained for _, gained in changes)
-        return is_replaced and not any(map(self._is_code, self._revision.files_with(was)))
+        return is_replaced and not self._is_in_code(was)
 
     def _is_moved(self, was: str, place: str, line: str) -> bool:
         """A copy is no move: the file must be gone, or have lost a name that the line imports."""
