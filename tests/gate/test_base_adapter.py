@@ -420,3 +420,14 @@ def test_no_rename_is_followed_if_git_cannot_search_for_the_old_name(project):
     subprocess.run(["git", "config", "grep.threads", "-1"], cwd=project.path, check=True)
 
     assert project.run().violations == [("base", "all", "NEEDS_REVIEW")]
+
+
+def test_an_adapter_cannot_hide_a_worse_option_in_a_launcher(project):
+    program = PROGRAM.replace("[99]", "[json.load(open('package.json'))['start'][6:]]")
+    settings = f'{RUN}kind = "command"\nargv = "sh gate.sh"\n'
+    before = {"gate.toml": settings, "gate.sh": "python3 shop.py", "shop.py": program}
+    after = {"gate.sh": "python3 shop.py 99", "package.json": '{"start": "LIMIT=1"}'}
+
+    run = gate(project, before | {"package.json": '{"start": "LIMIT=99"}'}, after)
+
+    assert run.violations == [("base", "all", "NEEDS_REVIEW")], run.output

@@ -48,9 +48,10 @@ def edited_call(
     # A local copy of a file can stand in for a default. `[reuse]` has its own guard.
     local = (p for p in revision.newly_tracked_though_ignored() if f"{STATE_FOLDER}/" not in p)
     launchers = _launchers(new, revision, files)
-    paths = sorted({*_adapters([old, new], project.root, revision, files), *launchers, *local})
-    if {*files} <= {*paths}:  # they may be all the application there is
-        paths = []
+    scripts = _adapters([old, new], project.root, revision, files)
+    # If no other file is edited, then the launchers are the application, or else the adapters are.
+    choices = ({*scripts, *launchers, *local}, scripts)
+    paths = sorted(next((each for each in choices if {*files} - each), ()))
     own = [project.settings.source.path, *{case.path for case in project.golden}]
     of_the_gate = {*paths, *map(revision.path_of, own)}
 
